@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import socket
@@ -10,6 +11,9 @@ from engine.common.masking import forget_secrets
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# Tests make many short-lived objects and few cycles, so looking often for those is wasted.
+gc.set_threshold(50_000)
 
 OUTSIDE_SETTINGS = ("POUNCE_", "ALPACA_", "APCA_", "OPENAI_", "XAI_", "FINNHUB_", "NO_COLOR")
 

@@ -29,6 +29,9 @@ from engine.simulator.transport import SimTransport
 from engine.trading.engine import Engine
 from tests.ai.meters import caps
 
+# No test cuts the power, and waiting for the disk would be much of each.
+UNSYNCED = "PRAGMA synchronous = OFF"
+
 
 def virtual(test, waits=False):
     """Run an async test on the virtual loop."""
@@ -43,6 +46,12 @@ def virtual(test, waits=False):
 def waiting(test):
     """The same, but time passes while a socket is waited for. A busy machine moves no quote."""
     return virtual(test, waits=True)
+
+
+async def unsynced(path):
+    db = await inline(path)
+    db.db.execute(UNSYNCED)
+    return db
 
 
 class Tap:
@@ -100,7 +109,7 @@ class Rig:
         if self.earnings:
             self.company_events = self.earnings.filed
         self.looks = bool(lanes)
-        self.connect = inline
+        self.connect = unsynced
         self.model = self.x_search = None
         self.client_type, self.model_proposes = ModelClient, False
         self.kill_switch = KillSwitch(folder)
@@ -127,8 +136,7 @@ class Rig:
 
     async def start(self):
         self.ledger = await Ledger.open(self.folder / "ledger.db", "SIM-DEMO", self.connect)
-        # No test cuts the power, and waiting for the disk would be much of each.
-        await self.ledger._connections[0].execute_fetchall("PRAGMA synchronous = OFF")
+        await self.ledger._connections[0].execute_fetchall(UNSYNCED)  # Opening turns it on.
         self.ledger.listeners.append(self.events.append)
         broker = Alpaca(self.tap, self.clock)
         client = self.model and self.client_type(self.model, Meter(self.ledger, self.clock, caps()))

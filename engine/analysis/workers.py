@@ -37,12 +37,16 @@ def can_fork() -> bool:
     return sys.platform == "linux" and threading.active_count() == 1 and "polars" not in sys.modules
 
 
+def pool_of(workers: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(workers, _context(), _begin)
+
+
 def in_order(work: Callable[[T], R], tasks: Iterable[T], workers: int) -> Iterator[R]:
     """With no workers, it is done in this process. Few results wait in memory at any time."""
     if not workers:
         yield from map(work, tasks)
         return
-    with ProcessPoolExecutor(workers, _context(), _begin) as pool:
+    with pool_of(workers) as pool:
         waiting: deque[Future[R]] = deque()
         for task in tasks:
             waiting.append(pool.submit(work, task))

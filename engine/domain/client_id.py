@@ -4,6 +4,7 @@ is enough to tell whose an order is and whether a kill should cancel it."""
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 
 
 class Purpose(StrEnum):
@@ -47,6 +48,7 @@ class ClientId:
         return f"{self.prefix}-{self.purpose}-{self.number}"
 
 
+@lru_cache(maxsize=1024)  # Each reconciliation reads the same ids again.
 def parse_client_id(text: str) -> ClientId | None:
     """None for an order that no pounce made."""
     if not (match := _FORM.fullmatch(text)):

@@ -1,17 +1,15 @@
 """Runs many seeds, on every core, and sums up their results."""
 
 import logging
-import multiprocessing
 import os
 import tempfile
-import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from engine.analysis.workers import pool_of
 from engine.common.virtual import run_virtual
 from engine.domain.calendar import market_day
 from engine.domain.policy import ALWAYS_ON, BUILT_IN, SHIPPED
@@ -24,7 +22,7 @@ from engine.faults.strategy_scenario import EveryLaneScenario, StrategyScenario
 from engine.faults.trader_scenario import TraderScenario
 from engine.faults.world import World, ours
 
-_RUNS_PER_TASK = 10
+_MOST_RUNS_WITHOUT_WORKERS = 10
 RANDOM = "random"  # what the report calls all the lanes whose strategies were drawn
 # By seed, in turn.
 _SCENARIOS = (
@@ -125,27 +123,13 @@ def _entry_events(entered: list[Position]) -> set[str]:
     return {event for event, did in happened.items() if did}
 
 
-def _end_with_parent() -> None:
-    """A worker would otherwise wait for more seeds for ever, once a signal has ended the parent."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
 def outcomes(seeds: range, every_lane: bool = False) -> Iterator[RunResult]:
     run = partial(run_seed, every_lane=every_lane)
-    if len(seeds) <= _RUNS_PER_TASK:
+    if len(seeds) <= _MOST_RUNS_WITHOUT_WORKERS:
         yield from map(run, seeds)
         return
-    # Each worker has a core to itself, so BLAS threads would only fight over them.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(mp_context=context, initializer=_end_with_parent) as pool:
-        yield from pool.map(run, seeds, chunksize=_RUNS_PER_TASK)
+    with pool_of(os.cpu_count() or 1) as pool:
+        yield from pool.map(run, seeds)
 
 
 def sum_up(runs: Iterable[RunResult]) -> Report:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from datetime import time
 from difflib import get_close_matches
+from functools import cache
 
 from pydantic import SecretStr, ValidationError
 
@@ -94,7 +95,9 @@ def load_settings(sources: Sources, files: Files | None = None) -> Settings:
     if files is None:
         files = read_files(home, [*settings.lanes, *overrides])
     strategies = {
-        lane: _strategy(lane, keys, overrides.get(lane, {}), sources)
+        lane: _strategy(lane, keys, overrides[lane], sources)
+        if lane in overrides
+        else _as_shipped(lane)
         for lane, keys in built_in_keys().items()
     }
     for lane, strategy in strategies.items():
@@ -104,6 +107,12 @@ def load_settings(sources: Sources, files: Files | None = None) -> Settings:
         keys = _plugin_keys(lane, strategies[BREAKOUT]) if keys is None else _file_keys(lane, keys)
         strategies[lane] = _strategy(lane, keys, overrides.get(lane, {}), sources)
     return settings.model_copy(update={"strategies": tuple(strategies.values()), "files": files})
+
+
+@cache
+def _as_shipped(lane: str) -> Strategy:
+    """Checking the built-in strategies is most of the time that settings take to load."""
+    return _strategy(lane, built_in_keys()[lane], {}, {})
 
 
 def _with_profile(sources: Sources) -> Sources:
