@@ -187,9 +187,10 @@ class BacktestAccount:
 
     def before(self, step: Step) -> None:
         """What happens between the last step and this one, at the last step's prices."""
-        for symbol in (each.symbol for each in step if each.has_split):
-            for position in [each for each in self.book.open.values() if each.underlying == symbol]:
-                self._broker.close_before_split(position)
+        splitting = {each.symbol for each in self._shared.data.current.values() if each.will_split}
+        splitting |= {each.symbol for each in step if each.has_split}  # after a very long gap
+        for position in [each for each in self.book.open.values() if each.underlying in splitting]:
+            self._broker.close_before_split(position)
         self._broker.settle(step[0].at)
 
     async def step(self, step: Step) -> None:

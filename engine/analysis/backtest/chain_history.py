@@ -2,10 +2,13 @@
 
 import math
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
+from itertools import islice
 from operator import attrgetter
 
 from engine.analysis.backtest.history import DAY, JUMP, MarketSnapshot, PastBars, Remarks
@@ -15,7 +18,7 @@ from engine.domain.calendar import Session
 from engine.domain.contract import Contract, Right, settles_at_open
 from engine.domain.market import Chain
 from engine.domain.split import USUAL_RATIOS
-from engine.domain.ticker import root_of, stock_of
+from engine.domain.ticker import stock_of
 from engine.market.day_chain import BEFORE_CLOSE, DayChain
 from engine.market.files.market import DAYS_BEHIND, bar_scale
 from engine.market.sessions import nyse_calendar
@@ -27,6 +30,7 @@ _OFF_PARITY = 0.0005  # of a stated spot, beyond the bid-ask spreads
 _SHARE_TOUCH = 0.01  # for shares that are bought or sold beside options
 _FRONT_EXPIRIES = 6  # enough for `implied_spot` to find its three
 _LEAST_SPLIT = 1.2
+_LONGEST_LOOK_AHEAD = 60 * DAY
 
 
 class ChainHistory:
@@ -63,14 +67,13 @@ class ChainHistory:
             return None
         roots = {stock_of(root) for _, root in live} - {chain.underlying}
         symbol = min(roots, default=chain.underlying)
-        expiries = tuple(expiry for expiry, root in live if root == root_of(symbol))
         before = self._last_scale
         scale = self._bar_scale(Chain(chain.underlying, spot, at, ()), session.day, earlier.day)
         has_split = bool(before and scale and not 1 / _LEAST_SPLIT < scale / before < _LEAST_SPLIT)
         if not has_split and self._last and (ratio := _split_in_strikes(self._last, chain, spot)):
             has_split, self._bars = True, self._bars.split_on(session.day, ratio)
         bid, ask = round(spot - _SHARE_TOUCH, 2), round(spot + _SHARE_TOUCH, 2)
-        terms = symbol, bid, ask, self._bars, None, chain, expiries, scale, has_split
+        terms = symbol, bid, ask, self._bars, None, chain, live, scale, has_split
         snapshot = MarketSnapshot(at, session.day, done, *terms)
         if self._last:
             self._check_step(self._last, snapshot, earlier.day)
@@ -142,6 +145,24 @@ class ChainHistory:
 
 def in_time_order(snapshots: Iterable[MarketSnapshot | None]) -> Iterator[MarketSnapshot]:
     return iter(sorted(filter(None, snapshots), key=attrgetter("at")))
+
+
+def with_splits_announced(snapshots: Iterable[MarketSnapshot]) -> Iterator[MarketSnapshot]:
+    """Sets `will_split` on an underlying's last snapshot before a split.
+
+    Each snapshot waits for its underlying's next, though not for long: that history may have ended.
+    """
+    waiting: deque[MarketSnapshot] = deque()
+    for new in snapshots:
+        own = [place for place, each in enumerate(waiting) if each.underlying == new.underlying]
+        if new.has_split and own:
+            waiting[own[-1]] = replace(waiting[own[-1]], will_split=True)
+        waiting.append(new)
+        while new.day - waiting[0].day > _LONGEST_LOOK_AHEAD or any(
+            each.underlying == waiting[0].underlying for each in islice(waiting, 1, None)
+        ):
+            yield waiting.popleft()
+    yield from waiting
 
 
 def _placed(quoted_at: datetime | None, session: Session) -> datetime:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from functools import cache, cached_property
@@ -70,10 +70,16 @@ class MarketSnapshot:
     bars: PastBars
     timeframe: Timeframe | None = None  # of the bar, if it is one
     chain: DayChain | None = None
-    expiries: tuple[date, ...] = ()  # those of the chain that trade under `symbol`
+    listed: Sequence[tuple[date, str]] = ()  # the chain's expiries that still trade, with roots
     # What the bars' prices are multiplied by, to undo later splits. None if they are of no use.
     bar_scale: float | None = 1
     has_split: bool = False  # since the snapshot before
+    will_split: bool = False  # before the next one
+
+    @cached_property
+    def expiries(self) -> tuple[date, ...]:
+        """Those that trade under `symbol`."""
+        return tuple(expiry for expiry, root in self.listed if root == root_of(self.symbol))
 
     @cached_property
     def spot(self) -> float:

@@ -6,6 +6,7 @@ All of a run's accounts share these, so each quote is read and each expiry is fi
 import asyncio
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from operator import attrgetter
@@ -22,12 +23,12 @@ from engine.domain.instrument import Asset, instrument_of
 from engine.domain.market import Bar, ExpiryQuotes, Market, Quote
 from engine.domain.review import Headline
 from engine.domain.signal import Candles, Timeframe
-from engine.domain.ticker import root_of
+from engine.domain.ticker import root_of, underlying_of_root
 from engine.ledger.ledger import Ledger
 from engine.market.event_calendar import EventCalendar
 from engine.market.feed import QuoteFeed
 from engine.market.files.market import before_split
-from engine.market.iv_history import Imported, IvHistories
+from engine.market.iv_history import Imported, IvHistories, IvHistory
 from engine.market.markets import Markets
 from engine.market.sessions import nyse_calendar
 from engine.pricing.surface import Surface
@@ -64,7 +65,15 @@ class PastData:
         for each in step:
             _check_same_shares(each, self.latest.get(each.symbol))
         # A chain has its underlying's price too, so it stands for a bar of the same moment.
-        self.current = {each.symbol: each for each in sorted(step, key=lambda x: bool(x.chain))}
+        own = {each.symbol: each for each in sorted(step, key=lambda x: bool(x.chain))}
+        # Positions in SPX still need their quotes once SPXW is listed, and is traded instead.
+        other_roots = {
+            symbol: replace(each, symbol=symbol)
+            for each in step
+            for symbol, earlier in self.latest.items()
+            if each.chain and symbol not in own and earlier.underlying == each.underlying
+        }
+        self.current = other_roots | own
         self.latest |= self.current
         self._quotes, self._expiries = {}, {}
 
@@ -299,6 +308,10 @@ class PastIvHistories(IvHistories):
     def __init__(self, data: PastData, ledger: Ledger, earlier: Imported, remarks: Remarks) -> None:
         super().__init__(data, ledger, earlier)
         self._remarks = remarks
+
+    async def _history(self, symbol: str) -> IvHistory:
+        """SPX and SPXW share one."""
+        return await super()._history(underlying_of_root(symbol))
 
     async def fill(self, symbol: str, today: date, rate: float) -> None:
         """A history has no option bars. Its own days and imported ones give the past year."""

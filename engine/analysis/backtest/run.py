@@ -155,8 +155,8 @@ class _Run:
         shared = self._shared
         shared.data.show(step)
         await shared.markets.begin_step()
-        for each in step:
-            await shared.markets.bars(each.symbol)
+        for symbol in shared.data.current:
+            await shared.markets.bars(symbol)
         await shared.events.begin_step(shared.data.latest)
         if self._history.conditions:
             await shared.values.fill()

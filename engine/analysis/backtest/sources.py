@@ -1,14 +1,18 @@
 """From a request to its history: from files, the stored history, the broker or the demo."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from functools import cache
 from itertools import chain
 from pathlib import Path
 
 from engine.analysis.backtest.bar_history import BarFile, BarHistory
-from engine.analysis.backtest.chain_history import ChainHistory, in_time_order
+from engine.analysis.backtest.chain_history import (
+    ChainHistory,
+    in_time_order,
+    with_splits_announced,
+)
 from engine.analysis.backtest.history import (
     MarketSnapshot,
     PastBars,
@@ -63,37 +67,19 @@ class History:
         remarks: Remarks,
         progress: Progress,
     ) -> None:
-        self._request = request
-        self._settings = variants[0]
-        self._strategies = lanes = [each for settings in variants for each in settings.running]
+        lanes = [each for settings in variants for each in settings.running]
         self.conditions = {t: None for s in lanes for t in (*s.when, *s.exit_when, *s.roll_when)}
-        self._inputs = {term.source for term in inputs_of(self.conditions)}
-        first, last = request.span
-        # The year before the first day is read too, if a condition ranks implied volatility.
-        self._chain_span = first - YEAR * ("iv history" in self._inputs), last
-        self._chain_histories: dict[str, ChainHistory] = {}
-        self._progress = progress
-        given = *request.chains, *request.bars
-        self.simulated = request.demo or any(map(stored.is_simulators, given))
-        self._plugins = {plugin.name: plugin for plugin in plugins}
         self._stored = stored
-        self._remarks = remarks
-        self._named = tuple(map(underlying_of_root, request.symbols))
-        self._demo = cache(demo_history.DemoHistory)
-        self._histories: list[Iterator[MarketSnapshot]] = []
-        self.underlyings: dict[str, tuple[str, ...]] = {}  # by lane
-        self.source = ", ".join(map(str, request.chains or request.bars)) or "the stored history"
-        options = [each for each in self._settings.running if each.family != "spot"]
-        if options:
-            self._add_chains(options)
-        elif request.chains:
-            lane = request.chosen_lanes[0]
-            raise BadInput(
-                f"The {lane} lane trades no options. Leave out --chains, and give --bars."
-            )
-        self._add_bars([each for each in self._settings.running if each.family == "spot"])
-        if request.demo:
-            self.source = "a simulated history"
+        shared = request, variants[0], plugins, stored, remarks
+        self._chains = chains = _ChainSource(*shared)
+        bars = _BarSource(*shared)
+        chains.open(lanes, self.conditions, progress)
+        bars.open(beside_options=bool(chains.underlyings))
+        self._histories = [*map(with_splits_announced, chains.histories), *bars.histories]
+        self.underlyings = chains.underlyings | bars.underlyings  # by lane
+        files = ", ".join(map(str, request.chains or request.bars))
+        self.source = bars.name or chains.name or files or "the stored history"
+        self.simulated = chains.simulated or bars.simulated
 
     def steps(self) -> Iterator[Step]:
         """Raises BadInput if there are none."""
@@ -102,21 +88,87 @@ class History:
     def earlier_iv(self, symbol: str) -> Daily:
         """What was imported, and that of the chains before the first day."""
         name = underlying_of_root(symbol)
-        own = self._chain_histories[name].earlier_iv if name in self._chain_histories else {}
+        chains = self._chains.by_underlying.get(name)
+        own = chains.earlier_iv if chains else {}
         return own if self.simulated else {**self._stored.iv(name), **own}
 
-    def _own(self, strategy: Strategy) -> tuple[str, ...]:
+
+class _Source:
+    """Finds the data for one kind of lane. `open` fills in the public attributes."""
+
+    def __init__(
+        self,
+        request: BacktestRequest,
+        settings: Settings,
+        plugins: Sequence[Plugin],
+        stored: StoredData,
+        remarks: Remarks,
+    ) -> None:
+        self._request = request
+        self._settings = settings
+        self._plugins = {plugin.name: plugin for plugin in plugins}
+        self._stored = stored
+        self._remarks = remarks
+        self._named = tuple(map(underlying_of_root, request.symbols))
+        self._demo = cache(demo_history.DemoHistory)
+        self.histories: list[Iterator[MarketSnapshot]] = []
+        self.underlyings: dict[str, tuple[str, ...]] = {}  # by lane
+        self.name = "a simulated history" if request.demo else ""  # empty for files
+        files = *request.chains, *request.bars
+        self.simulated = request.demo or any(map(stored.is_simulators, files))
+
+    def _symbols_of(self, strategy: Strategy) -> tuple[str, ...]:
         own = strategy.symbols or self._plugins[strategy.signal or ""].symbols
         return self._named or tuple(map(underlying_of_root, own))
 
-    def _add_chains(self, lanes: list[Strategy]) -> None:
+    def _demo_bars(self, symbol: str) -> PastBars:
+        bars = self._demo(symbol).bars
+        sessions = nyse_calendar(bars[0].day, bars[-1].day).sessions
+        columns = zip(*((b.open, b.high, b.low, b.close, 0.0) for b in bars), strict=True)
+        daily = Candles(symbol, tuple(each.close for each in sessions), *columns)
+        return PastBars({"1Day": daily}.get)
+
+    def _given_bars(self, symbol: str, wanted: tuple[str, ...]) -> Path | None:
+        """The file that is named for it, or the only file if that is named for no other."""
+        named = {symbol_of_bars(path): path for path in self._request.bars}
+        if len(self._request.bars) == 1 and not named.keys() & set(wanted):
+            return self._request.bars[0]
+        return named.get(symbol)
+
+
+class _ChainSource(_Source):
+    """For the option lanes: chains from the demo, from files, or else from the stored history."""
+
+    def open(
+        self, all_lanes: Sequence[Strategy], conditions: Iterable[str], progress: Progress
+    ) -> None:
+        """`all_lanes` and `conditions` are those of every variant, since they share the chains."""
+        inputs = {term.source for term in inputs_of(conditions)}
+        first, last = self._request.span
+        # The year before the first day is read too, if a condition ranks implied volatility.
+        self._span = first - YEAR * ("iv history" in inputs), last
+        reads_iv = any(source.startswith("iv") for source in inputs)
+        self._days_ahead = max(
+            iv30.MOST_DAYS if reads_iv else _FORECAST_DAYS, *(each.dte_max for each in all_lanes)
+        )
+        self._with_interest = any(each.open_interest for each in all_lanes)
+        self.by_underlying: dict[str, ChainHistory] = {}
+        if lanes := [each for each in self._settings.running if each.family != "spot"]:
+            self._add_chains(lanes, progress)
+        elif self._request.chains:
+            lane = self._request.chosen_lanes[0]
+            raise BadInput(
+                f"The {lane} lane trades no options. Leave out --chains, and give --bars."
+            )
+
+    def _add_chains(self, lanes: list[Strategy], progress: Progress) -> None:
         for strategy in lanes:
             if strategy.dte_max == 0:
                 raise BadInput(
                     f"The {strategy.name} lane opens and closes within a day, and a backtest has "
                     "one chain a day, so none of its exits could run. Try it in shadow mode."
                 )
-            self.underlyings[strategy.name] = tuple(filter(is_ticker, self._own(strategy)))
+            self.underlyings[strategy.name] = tuple(filter(is_ticker, self._symbols_of(strategy)))
             if not self.underlyings[strategy.name]:
                 raise BadInput(
                     f"The {strategy.name} lane trades options, and crypto has none. Give a stock "
@@ -124,9 +176,9 @@ class History:
                 )
         wanted = tuple(dict.fromkeys(chain(*self.underlyings.values())))
         if self._request.demo:
-            self._histories += map(self._of_demo, wanted)
+            self.histories += map(self._of_demo, wanted)
         elif self._request.chains:
-            self._add_files(wanted)
+            self._add_files(wanted, progress)
         else:
             paths = {symbol: path for symbol in wanted if (path := self._stored.chains(symbol))}
             if not paths:
@@ -137,38 +189,32 @@ class History:
                 )
             for symbol, path in paths.items():
                 archive = self._archive(path, (symbol,))
-                self._histories.append(self._of_pages(archive, archive.pages(), (symbol,), path))
+                self.histories.append(self._of_pages(archive, archive.pages(), (symbol,), path))
                 if self._stored.is_simulators(path):
-                    self.source, self.simulated = "the simulator's stored history", True
+                    self.name, self.simulated = "the simulator's stored history", True
 
-    def _add_files(self, wanted: tuple[str, ...]) -> None:
+    def _add_files(self, wanted: tuple[str, ...], progress: Progress) -> None:
         """Chains of one underlying that no lane names stand in for the lanes' own."""
         archives = [self._archive(path, self._named) for path in self._request.chains]
-        begun = [_peeked(archive.pages(self._progress)) for archive in archives]
+        begun = [_peeked(archive.pages(progress)) for archive in archives]
         found = sorted({name for names, _ in begun for name in names})
         stands_in = bool(found) and not set(found) & set(wanted)
         if stands_in:
             wanted = (found[0],)
             self.underlyings = dict.fromkeys(self.underlyings, wanted)
         for path, archive, (_, pages) in zip(self._request.chains, archives, begun, strict=True):
-            self._histories.append(self._of_pages(archive, pages, wanted, path, stands_in))
+            self.histories.append(self._of_pages(archive, pages, wanted, path, stands_in))
 
     def _archive(self, path: Path, symbols: tuple[str, ...]) -> Archive:
-        lanes = self._strategies
-        reads_iv = any(source.startswith("iv") for source in self._inputs)
-        days_ahead = max(
-            iv30.MOST_DAYS if reads_iv else _FORECAST_DAYS, *(each.dte_max for each in lanes)
-        )
-        with_interest = any(each.open_interest for each in lanes)
-        return Archive(path, self._chain_span, days_ahead, with_interest, symbols)
+        return Archive(path, self._span, self._days_ahead, self._with_interest, symbols)
 
     def _of_pages(
         self,
         archive: Archive,
         pages: Iterator[Page],
         wanted: tuple[str, ...],
-        path: Path | None = None,
-        alone: bool = False,
+        path: Path,
+        stands_in: bool = False,
     ) -> Iterator[MarketSnapshot]:
         histories: dict[str, ChainHistory] = {}
         problem, any_run = "", False
@@ -179,7 +225,7 @@ class History:
             for name in (each.underlying for each in page.chains):
                 if name in wanted and name not in histories:
                     histories[name] = self._chain_history(name, self._bars_of(name, path, wanted))
-                elif alone and name not in wanted:
+                elif stands_in and name not in wanted:
                     raise BadInput(
                         f"The chains are of {wanted[0]} and {name}. Choose with --symbol."
                     )
@@ -204,16 +250,9 @@ class History:
         if not nyse_calendar(first, last).sessions:
             raise nothing_between(*self._request.span, (demo_history.FIRST, demo_history.LAST))
         history = self._chain_history(symbol, self._demo_bars(symbol))
-        for each in self._demo(symbol).chains(self._chain_span[0], last):
+        for each in self._demo(symbol).chains(self._span[0], last):
             done = ((each.day - first).days + 1) / ((last - first).days + 1)
             yield from in_time_order([history.snapshot(each, done)])
-
-    def _demo_bars(self, symbol: str) -> PastBars:
-        bars = self._demo(symbol).bars
-        sessions = nyse_calendar(bars[0].day, bars[-1].day).sessions
-        columns = zip(*((b.open, b.high, b.low, b.close, 0.0) for b in bars), strict=True)
-        daily = Candles(symbol, tuple(each.close for each in sessions), *columns)
-        return PastBars({"1Day": daily}.get)
 
     def _chain_history(self, symbol: str, bars: PastBars) -> ChainHistory:
         needs: dict[str, Timeframe] = {MEAN_REVERSION: "1Day", BREAKOUT: "1Hour"}
@@ -230,27 +269,24 @@ class History:
             )
             self._remarks.add("no bars", None, text)
         terms = bars, self._request.span[0], self._settings.rate_pct / 100, self._remarks
-        self._chain_histories[symbol] = history = ChainHistory(*terms)
+        self.by_underlying[symbol] = history = ChainHistory(*terms)
         return history
 
-    def _bars_of(self, symbol: str, chains: Path | None, wanted: tuple[str, ...]) -> PastBars:
-        path = self._given_bars(symbol, wanted) or (chains and bars_beside(chains, symbol))
+    def _bars_of(self, symbol: str, chains: Path, wanted: tuple[str, ...]) -> PastBars:
+        path = self._given_bars(symbol, wanted) or bars_beside(chains, symbol)
         path = path or self._stored.bars(symbol)
         return PastBars(BarFile(path, symbol).candles) if path else PastBars()
 
-    def _given_bars(self, symbol: str, wanted: tuple[str, ...]) -> Path | None:
-        """The file that is named for it, or the only file if that is named for no other."""
-        named = {symbol_of_bars(path): path for path in self._request.bars}
-        if len(self._request.bars) == 1 and not named.keys() & set(wanted):
-            return self._request.bars[0]
-        return named.get(symbol)
 
-    def _add_bars(self, lanes: list[Strategy]) -> None:
+class _BarSource(_Source):
+    """For the spot lanes: bars from the demo, a file, the broker, or else the stored history."""
+
+    def open(self, beside_options: bool) -> None:
         request, steps = self._request, dict[str, Timeframe]()
         # Beside option lanes, the bar files may be theirs, and name nothing to trade outright.
-        in_names = () if self.underlyings else tuple(map(symbol_of_bars, request.bars))
-        for strategy in lanes:
-            own = self._named or in_names or self._own(strategy)
+        in_names = () if beside_options else tuple(map(symbol_of_bars, request.bars))
+        for strategy in (each for each in self._settings.running if each.family == "spot"):
+            own = self._named or in_names or self._symbols_of(strategy)
             found = [s for s in own if s in steps or self._add_bars_of(s, strategy.timeframe, own)]
             steps |= dict.fromkeys(found, strategy.timeframe)
             self.underlyings[strategy.name] = tuple(found)
@@ -273,7 +309,7 @@ class History:
             found, simulated = asyncio.run(
                 _from_broker(symbol, timeframe, request.span, self._settings)
             )
-            bars, self.source = PastBars(found.get), "the broker"
+            bars, self.name = PastBars(found.get), "the broker"
             self.simulated |= simulated
         elif path := path or self._stored.bars(symbol):
             file, where = BarFile(path, symbol), str(path)
@@ -292,7 +328,7 @@ class History:
             max(request.span[0], demo_history.FIRST if request.demo else date.min),
             request.span[1],
         )
-        self._histories.append(BarHistory(bars, steps, timeframe, span, self._remarks).snapshots())
+        self.histories.append(BarHistory(bars, steps, timeframe, span, self._remarks).snapshots())
         return True
 
 

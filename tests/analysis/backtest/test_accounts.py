@@ -164,6 +164,30 @@ def test_a_position_is_closed_before_a_split_and_loses_nothing_by_it(tmp_path, l
     assert result.underlying_pct == pytest.approx(0, abs=0.1)
 
 
+def test_a_split_in_a_gap_closes_at_the_last_quotes_though_another_symbol_goes_on(tmp_path, lane):
+    """The put expires in the gap, where a bar in the new shares would put it deep in the money."""
+    before = chain_rows(DAYS[0], 400.0, expiries=[DAYS[4]])
+    after = chain_rows(DAYS[6], 100.0, step=0.625, middle=100)
+    closes = dict.fromkeys(DAYS, 100.0) | {DAYS[0]: 400.0}
+    result = run(
+        chains=chains(tmp_path / "a.csv", before, after, flat("SPY")),
+        bars=write_bars(tmp_path / "XYZ.csv", closes),
+        lane=lane("own", "symbols = XYZ, SPY", "dte = 4", *PUTS[:1], *PUTS[2:]),
+    )
+    first = next(each for each in result.trade_list if each.symbol == "XYZ")
+    assert (first.exit, first.closed.date(), abs(first.pnl) < 20) == ("split", DAYS[0], True)
+
+
+def test_a_position_in_spx_is_managed_when_the_weeklies_are_listed(tmp_path, lane):
+    expiries = {"expiries": [DAYS[0] + timedelta(11)]}
+    rows = [chain_rows(DAYS[0], 400.0, "SPX", **expiries)]
+    rows += [chain_rows(DAYS[1], 425.0, root, **expiries) for root in ("SPX", "SPXW")]
+    name = lane("own", "symbols = SPX", "profit_target_pct = 50", *PUTS)
+    first, second = run(chains=chains(tmp_path / "a.csv", *rows), lane=name).trade_list
+    assert (first.exit, first.closed.date()) == ("profit target", DAYS[1])
+    assert (first.legs[0].symbol[:-15], second.legs[0].symbol[:-15]) == ("SPX", "SPXW")
+
+
 def test_a_crash_is_no_split(tmp_path, lane):
     wide = {"expiries": [DAYS[0] + timedelta(11)], "step": 10}
     rows = chain_rows(DAYS[0], 400.0, **wide), chain_rows(DAYS[1], 200.0, **wide)

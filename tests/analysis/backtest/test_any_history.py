@@ -85,7 +85,7 @@ def test_the_books_balance_and_no_trade_leaves_its_payoff(tmp_path, seed):
         assert last_usd == pytest.approx(equity_usd + pnl_usd, abs=slack_usd)
         for trade in account.trades:
             closed = trade.closed.date() if trade.closed else date.max - timedelta(1)
-            assert not trade.opened.date() < splits[trade.symbol] < closed, trade
+            assert not trade.opened.date() < splits[trade.symbol] <= closed, trade
             structure = lanes[trade.lane]["structure"]
             if not trade.rolls and structure not in ("spot", "cash_secured_put", "covered_call"):
                 most_usd = trade.most if trade.entry_price < 0 else float("inf")
