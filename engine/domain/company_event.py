@@ -1,6 +1,6 @@
 """Dates on which a price may jump, and how much is known of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from engine.domain.instrument import instrument_of
@@ -54,6 +54,15 @@ class KnownEvents:
             for each in self.events
             if each.day > today or (each.day == today and each.kind != EX_DIVIDEND)
         )
+
+    def for_decision(self, today: date) -> "KnownEvents":
+        """With the next event of each kind, and every dividend. No later one can change a
+        decision, and each decision stores what it saw."""
+        kept: dict[object, CompanyEvent] = {}
+        for each in self.ahead(today):
+            key = each if each.kind == EX_DIVIDEND else (each.kind, each.market_wide)
+            kept.setdefault(key, each)
+        return replace(self, events=tuple(kept.values()))
 
     def earnings_unknown(self, symbol: str, today: date) -> bool:
         fund = self.fund or symbol in FUNDS

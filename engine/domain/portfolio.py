@@ -1,11 +1,12 @@
 """The account as the gates see it at one moment. It is stored with every decision."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 
 from engine.domain.broker import Account
-from engine.domain.calendar import Calendar
+from engine.domain.calendar import Calendar, market_day
 from engine.domain.company_event import CompanyEvent, KnownEvents
 from engine.domain.conditions import Value
 from engine.domain.legs import Held, Legs
@@ -128,6 +129,12 @@ class Portfolio:
     def events_of(self, symbol: str) -> KnownEvents:
         unread = self.unread_events.get(symbol, ())
         return KnownEvents(self.events.get(symbol, ()), symbol in self.named_funds, unread)
+
+    def with_events_of(self, symbols: Iterable[str]) -> "Portfolio":
+        """With only those events that can bear on a trade in one of these symbols."""
+        today = market_day(self.now)
+        events = {each: self.events_of(each).for_decision(today).events for each in symbols}
+        return replace(self, events=events)
 
     @property
     def equity_usd(self) -> float:

@@ -208,6 +208,7 @@ class Markets:
                 expiries |= await self._chain(underlying, snapshot, first, last)
         in_order = tuple(sorted(expiries.values(), key=lambda each: each.expiry))
         chain = Chain(underlying, spot, self._clock.now(), in_order, self.stock_quotes[underlying])
+        events = events.for_decision(today)
         market = self._last[underlying] = Market(chain, bars, self.calendar, events=events)
         return market
 
@@ -231,4 +232,5 @@ class Markets:
             found += await self._data.chain(underlying, spot, expiry, expiry)
         in_order = tuple(sorted(found, key=lambda each: each.expiry))
         chain = Chain(underlying, spot, self._clock.now(), in_order, self.stock_quotes[underlying])
-        return replace(last, chain=chain, events=self._events.known(underlying))
+        events = self._events.known(underlying).for_decision(self._today())
+        return replace(last, chain=chain, events=events)

@@ -61,7 +61,9 @@ def decide(
     """`earlier` has the look's other decisions. Those with another brief were on other symbols."""
     earlier = [each for each in earlier if each.brief is attempt.brief]
     tried = tuple(each.build.proposal.legs for each in earlier if each.build.proposal)
-    asked = attempt.brief, attempt.answer, attempt.surface
+    intent, surface = attempt.answer.intent, attempt.surface
+    symbols = (intent.underlying, surface.market.chain.underlying) if intent and surface else ()
+    asked, portfolio = (attempt.brief, attempt.answer, surface), portfolio.with_events_of(symbols)
     return _decided(id, lane, *asked, len(earlier) + 1, tried, portfolio, policy)
 
 

@@ -1,6 +1,7 @@
 """Where event dates come from, and what an unknown one stops."""
 
 import asyncio
+import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from datetime import date, timedelta
@@ -19,6 +20,9 @@ from engine.brokers.protocols import BrokerError, Unclear
 from engine.common.clock import Clock, LoopClock, SteppedClock
 from engine.common.errors import BadInput
 from engine.domain.company_event import CompanyEvent, KnownEvents
+from engine.domain.decision import Decision
+from engine.domain.market import Market
+from engine.ledger.codec import unpack
 from engine.market.event_calendar import EventCalendar
 from engine.market.markets import Markets
 from engine.settings.loading import describe, load_settings, written
@@ -194,6 +198,24 @@ async def test_the_same_call_goes_unattended_once_its_earnings_are_known_to_be_l
     rig.company_events = {"NVDA": (CompanyEvent(day(70), "earnings"),)}
     async with started(rig):
         await rig.until(lambda: rig.book.holdings)
+
+
+@virtual
+async def test_a_decision_stores_only_the_events_that_can_bear_on_it(tmp_path):
+    meetings = [CompanyEvent(day(n), "fomc", market_wide=True) for n in range(2, 1800, 45)]
+    reports = [CompanyEvent(day(n), "earnings") for n in (70, 161)]
+    dividends = [CompanyEvent(day(n), "ex-dividend", 0.1) for n in (3, 94)]
+    rig = staged(tmp_path, BREAKOUT)
+    rig.company_events = {"": meetings, "NVDA": (*reports, *dividends), "AMD": reports}
+    async with started(rig):
+        await rig.engine.event_calendar.read("AMD")
+        parked = await rig.parked()
+    with closing(sqlite3.connect(tmp_path / "ledger.db")) as db:
+        query = "SELECT body, market FROM decisions WHERE id = ?"
+        body, market = db.execute(query, (parked.id,)).fetchone()
+    kept = meetings[0], dividends[0], reports[0], dividends[1]
+    assert unpack(body, Decision).portfolio.events == {"NVDA": kept}
+    assert unpack(market, Market).events.events == kept
 
 
 @buying("F", "GLD", "BTC/USD", weekend=False, auto_approve_usd=10_000)
