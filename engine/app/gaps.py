@@ -73,9 +73,10 @@ class Gaps:
 
     def _on_position(self, before: Position | None, position: Position) -> None:
         if before is None or before.held != position.held:
-            self._look(must_save=True)
+            self._look(must_save=True, only=position.id)
 
-    def _look(self, must_save: bool = False) -> None:
+    def _look(self, must_save: bool = False, only: int | None = None) -> None:
+        """With `only`, the other positions keep their figures until the next look."""
         engine, last = self._engine, self._watched
         now = engine.clock.now()
         if last and self._positions and not self._gap_after and now - last.at > _SLEEP:
@@ -84,19 +85,19 @@ class Gaps:
             return
         self._positions = list(engine.book.open.values())
         self._expiries = dict(engine.approvals.expiries)
-        self._watched = self._figures(now)
+        self._watched = self._figures(now, only)
         is_due = not self._saved_at or abs(now - self._saved_at) >= _SAVE_WHILE_CLOSED
         if self._positions and (must_save or is_due or engine.watchdog.trading):
             engine.ledger.save_state("watched", self._watched)
             self._saved_at = now
 
-    def _figures(self, now: datetime) -> Watched:
+    def _figures(self, now: datetime, only: int | None) -> Watched:
         """A figure that has no fresh quote, as after the close, stays as it was last seen."""
         last, figures = self._watched or Watched(now), Watched(now)
         for position in self._positions:
             id, symbol = position.id, position.underlying
-            spot, pnl_usd = self._seen(position)
-            if (spot := spot or last.spots.get(symbol)) is not None:
+            spot, pnl_usd = self._seen(position) if only in (None, id) else (None, None)
+            if (spot := spot or figures.spots.get(symbol) or last.spots.get(symbol)) is not None:
                 figures.spots[symbol] = spot
             if (pnl_usd := last.pnl_usd.get(id) if pnl_usd is None else pnl_usd) is not None:
                 figures.pnl_usd[id] = pnl_usd

@@ -78,9 +78,12 @@ def _as_structures(spreads: list[Group]) -> list[Group]:
             low, high = contracts = contracts_in(each.legs[0].symbol for each in (first, second))
             alike = first.qty == second.qty and len({(c.root, c.expiry) for c in contracts}) == 1
             in_order = low.strike <= high.strike and low.right in (Right.PUT, high.right)
+            # Two spreads of one right make a structure only if they share an option.
+            meet = low.right is not high.right or set(first.legs) & set(second.legs)
+            if not (alike and in_order and meet):
+                continue
             whole = _joined(first, second)
-            fits = alike and in_order and structure_of(whole.legs) is wanted
-            if fits and first in left and second in left:
+            if structure_of(whole.legs) is wanted and first in left and second in left:
                 left.remove(second)
                 left[left.index(first)] = whole
     return left

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 from engine.domain.instrument import instrument_of
 from engine.domain.legs import holdings, net_multiplier
@@ -107,12 +107,12 @@ def correlated_risk(context: RiskContext) -> GateResult:
     underlying with no history counts as correlated.
     """
     mine = unit_risk(context.proposal, context.policy.stress_move_pct)
-    exposures = context.portfolio.exposures
+    exposures, correlated = context.portfolio.exposures, cache(partial(_correlated, context))
     alike = (
         each
         for each, risk in zip(exposures, _risks(exposures), strict=True)
         if (min(mine.down_usd, risk.down_usd) > 0 or min(mine.up_usd, risk.up_usd) > 0)
-        and _correlated(context, each.underlying)
+        and correlated(each.underlying)
     )
     return _within(context, alike, context.policy.correlated_risk_pct, "correlated risk")
 
