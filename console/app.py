@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 from textual import events
@@ -37,6 +38,7 @@ class ConsoleApp(App[str], inherit_bindings=False):
         super().__init__()
         self.feed = feed
         self.failure: PounceError | None = None
+        self._was_live = False
         self._seen: tuple[int, int] | None = None  # the feed's connection, and the last event
         self._held: tuple[int, dict[int, bool]] = 0, {}  # the connection; which ids are shadow
         self._app_context = AppContext(feed, keymap)
@@ -76,6 +78,10 @@ class ConsoleApp(App[str], inherit_bindings=False):
             self.exit()
 
     def _changed(self) -> None:
+        if self.feed.live and not self._was_live:
+            self._was_live = True
+            # Once the first figures are on the screen, so that no key waits for these imports.
+            self.call_after_refresh(import_module, "console.commands")
         self._track_last_seen()
         self._watch_closings()
         self.main_screen.paint()

@@ -79,11 +79,12 @@ class BoardFeed:
     def silent_s(self) -> float:
         return self._clock() - self._heard_at
 
-    async def call(self, capability: "Capability[A, R]", args: "A") -> "R":
+    def call(self, capability: "Capability[A, R]", args: "A") -> "asyncio.Future[R]":
+        """It is sent at once, so the engine works while the screen is drawn."""
         client = self._client
         if client is None:
             raise NoEngine("The engine does not answer, so nothing was done.")
-        return await in_thread(lambda: client.call(capability, args))
+        return in_thread(lambda: client.call(capability, args))
 
     async def follow(self, changed: Callable[[], None]) -> None:
         """Keep the board fresh for ever. Raises PounceError only if the engine fails to start."""
@@ -107,7 +108,7 @@ class BoardFeed:
 
         version = -1
         while True:
-            reply = asyncio.ensure_future(self.call(registry.BOARD, registry.After(version)))
+            reply = self.call(registry.BOARD, registry.After(version))
             try:
                 while not (await asyncio.wait([reply], timeout=SILENCE_S))[0]:
                     self.trouble = "The engine does not answer."

@@ -5,6 +5,7 @@ arriving together, which a person's keys do not. So each key that types somethin
 for another, and those that come together become text, which presses no key.
 """
 
+import gc
 import os
 import select
 import signal
@@ -26,7 +27,8 @@ from textual.message import Message
 
 _BEGIN_SEQUENCES = "[O"  # of the arrows, the function keys and the mouse
 _TOGETHER_S = 0.01
-_FRAME_S = 0.002
+_FRAME_S, _THREAD_TURN_S = 0.002, 0.0005
+_OBJECTS_PER_COLLECTION = 10_000
 _STRAGGLER_S = 0.15  # A network can deliver the last character of a paste late, and alone.
 _WHITESPACE = {"enter": "\n", "tab": "\t", "ctrl+j": "\n"}
 # These move, erase, leave or stop entries, and a slow link bunches them when one is held down.
@@ -91,8 +93,13 @@ def read_unmarked_pastes() -> None:
 
 
 def paint_promptly() -> None:
-    """Textual holds a changed screen for up to 17 ms, to animate evenly. Nothing here moves."""
+    """Shorten three waits between a key and its answer on the screen."""
+    # Textual holds a changed screen for up to 17 ms, to animate evenly. Nothing here moves.
     vars(screen)["UPDATE_PERIOD"] = _FRAME_S
+    # While the screen is drawn, a call to the engine waits this long at each step of its thread.
+    sys.setswitchinterval(_THREAD_TURN_S)
+    # Drawing makes thousands of tuples and no cycles, and a full collection takes 10 ms.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
 
 def keep_escapes() -> None:

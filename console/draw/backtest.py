@@ -6,9 +6,8 @@ from dataclasses import replace
 from console.draw.curves import curve, dates_axis, drawdown
 from console.draw.heat_map import heat_map, heat_map_width
 from console.draw.line import BLANK, Line, beside, fit, flow, labelled, say, under, width_of, wrap
-from console.draw.scorecard import whole_table
 from console.draw.sections import Section, columns, sections
-from console.draw.table import Column, table
+from console.draw.table import Column, columns_of, figure_look, text_table, whole_table
 from engine.api import views
 from engine.api.views import Backtest, BacktestSummary, Comparison, Performance, ScoreTable, Sweep
 
@@ -16,6 +15,7 @@ _GAP = 4
 _EQUITY_ROWS, _SMALL_ROWS = 7, 3
 _MOST_MAP_ROWS = 25
 _WIDEST = 160
+_LEAST_EXIT_CELLS = 16
 # The columns of a table that give way when it is too wide; the highest goes first.
 _SPARE = {"Lane": 7, "Id": 6, "In": 5, "Out": 5, "Qty": 4, "Closed": 3, "P&L on risk (95%)": 1}
 
@@ -50,7 +50,7 @@ def remarks(run: Backtest, width: int, most: int) -> list[Line]:
 def whole_page(run: Backtest, width: int, trades_width: int = 0) -> list[Line]:
     """With every remark and trade, and what the run overrode."""
     overrides = [line for each in run.overrides for line in wrap(each, width, lead=say("- "))]
-    trades = _narrowed(views.trades_table(run), trades_width or width)
+    trades = _trades(run, trades_width or width)
     return [
         *([*sweep_page(run, run.sweep, width), BLANK] if run.sweep else []),
         *run_page(run, width, whole=True),
@@ -106,15 +106,11 @@ def _title(run: BacktestSummary, width: int, *, is_sweep: bool = False) -> list[
 def _figures(figures: Iterable[tuple[str, str, str]], width: int) -> list[Line]:
     parts: list[Line] = []
     for name, value, note in figures:
-        whole = labelled(name, value, f"bold {_sign_look(value)}")
+        whole = labelled(name, value, f"bold {figure_look(value)}")
         whole += say(f" ({note})" * bool(note), "muted")
         fits = width_of(whole) <= width
         parts += [whole] if fits else wrap(" ".join((name, value, note)), width)
     return flow(parts, width)
-
-
-def _sign_look(text: str) -> str:
-    return {"+": "good", "-": "bad"}.get(text[:1], "") if len(text) > 1 else ""
 
 
 def _charts(run: Backtest, width: int) -> list[Line]:
@@ -148,28 +144,22 @@ def _abreast(
 
 
 def _section(of: ScoreTable, width: int) -> Section:
-    lines = _table(of, width)
-    return of.title, lines + wrap(of.note, width, "muted") if lines and of.note else lines
-
-
-def _table(of: ScoreTable, width: int) -> list[Line]:
-    """Where even its main columns do not fit, each row is spelt out."""
-    lines = _narrowed(of, width)
-    return whole_table(of, width) if lines and width_of(lines[0]) > width else lines
-
-
-def _narrowed(of: ScoreTable, width: int) -> list[Line]:
     if not of.rows:
+        return of.title, []
+    note = wrap(of.note, width, "muted") if of.note else []
+    return of.title, whole_table(of, width, _SPARE, _cell_look) + note
+
+
+def _trades(run: Backtest, width: int) -> list[Line]:
+    if not (trades := views.trades_table(run)).rows:
         return []
-    heads = [
-        Column(name, max(map(len, cells)), number=name != heading, spare=_SPARE.get(name, 0))
-        for heading, cells in zip(of.headings, zip(*of.rows, strict=True), strict=True)
-        for name in [heading.removeprefix(">")]
-    ]
-    if heads[-1].title == "Exit":
-        heads[-1] = replace(heads[-1], least=min(heads[-1].least, 16), stretch=True)
-    rows = [[say(cell, _sign_look(cell)) for cell in row] for row in of.rows]
-    return table(heads, rows, width)
+    *first, last = columns_of(trades, _SPARE)
+    why_closed = replace(last, least=min(last.least, _LEAST_EXIT_CELLS), stretch=True)
+    return text_table([*first, why_closed], trades.rows, width, _cell_look)
+
+
+def _cell_look(_: Column, text: str) -> str:
+    return figure_look(text)
 
 
 def _rows(rows: Sequence[tuple[str, str]], width: int) -> list[Line]:

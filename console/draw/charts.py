@@ -62,11 +62,12 @@ class BraillePlot:
 
     def _along(self, points: Sequence[Point]) -> Iterator[Point]:
         """The line through the points, in steps of one dot."""
-        for (x0, y0), (x1, y1) in pairwise(points):
-            (a0, d0), (a1, d1) = self._dot_at(x0, y0), self._dot_at(x1, y1)
+        dots = (self._dot_at(x, y) for x, y in points)
+        for ((x0, y0), (a0, d0)), ((x1, y1), (a1, d1)) in pairwise(zip(points, dots, strict=True)):
             steps = max(abs(a1 - a0), abs(d1 - d0), 1)
-            for step in range(steps + 1):
+            for step in range(steps):
                 yield x0 + (x1 - x0) * step / steps, y0 + (y1 - y0) * step / steps
+        yield from points[1:][-1:]
 
     def trace(self, points: Sequence[Point], look: str) -> None:
         for x, y in self._along(points):

@@ -1,9 +1,9 @@
 """The scorecard: its findings, the main intervals as bars, and its tables."""
 
-from console.draw.line import Line, fit, flow, labelled, right, say, width_of, wrap
+from console.draw.line import Line, fit, right, say, wrap
 from console.draw.sections import sections
-from console.draw.table import Column, table
-from engine.api.views import Chart, Scorecard, ScoreTable, Span, charts, tables
+from console.draw.table import whole_table
+from engine.api.views import Chart, Scorecard, Span, charts, tables
 
 _LOOKS = {"above": "good", "below": "bad", "unclear": "text", "too_few": "muted"}
 _WIDEST_BAR = 50
@@ -43,23 +43,3 @@ def _bar(span: Span, zero: float, cells: int) -> Line:
     glyphs[nil] = "┿" if low <= nil <= high else "│"
     glyphs[value] = "●"
     return say("".join(glyphs), _LOOKS[span.verdict])
-
-
-def whole_table(of: ScoreTable, width: int) -> list[Line]:
-    """An interval is never cut short: where the table is too wide, each row is spelt out."""
-    names = [heading.removeprefix(">") for heading in of.headings]
-    rows = [[say(cell) for cell in row] for row in of.rows]
-    widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
-    columns = [
-        Column(name, least, number=name != heading)
-        for name, least, heading in zip(names, widths, of.headings, strict=True)
-    ]
-    lines = table(columns, rows, width)
-    if width_of(lines[0]) <= width:
-        return lines
-    lines = []
-    for first, *rest in of.rows:
-        known = [each for each in zip(names[1:], rest, strict=True) if each[1] != "-"]
-        head, *more = flow([say(first, "bold"), *(labelled(*each) for each in known)], width - 2)
-        lines += [head, *(say("  ") + line for line in more)]
-    return lines

@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 
 from console.draw.line import BLANK, Line, heading, join, say, wrap
-from console.draw.table import Column, table
+from console.draw.table import Column, figure_look, text_table
 from console.text import new_york
 from console.widgets.canvas import AppContext
 from console.widgets.pane import Pane, PaneContents, empty
@@ -82,8 +82,7 @@ def _table(of: ScoreTable, widths: list[int], width: int) -> list[Line]:
     figures = (Column(*each, number=True) for each in zip(titles, widths[1:], strict=True))
     columns = [Column(first, stretch=True), *figures]
 
-    def cell(column: Column, text: str) -> Line:
-        looks = {"+": "good", "-": "bad"} if column.title in _COLOURED else {}
-        return say(text, looks.get(text[:1], ""))
+    def look(column: Column, text: str) -> str:
+        return figure_look(text) if column.title in _COLOURED else ""
 
-    return table(columns, [list(map(cell, columns, row)) for row in of.rows], width)
+    return text_table(columns, of.rows, width, look)

@@ -1,6 +1,6 @@
 """Queries that run in the background, so that a pane never waits for the engine."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import Struct
@@ -37,15 +37,15 @@ class EngineQuery(Generic[A, R]):
         asking = args, version, feed.connections, self._owner.reloads
         if feed.live and not self.busy and asking != self._asked:
             self._asked, self.busy = asking, True
-            self._owner.run_worker(self._ask(args))
+            self._owner.run_worker(self._receive(args, feed.call(self._capability, args)))
 
     def skip(self, args: A, version: Hashable) -> None:
         """Take these arguments as asked, since the last answer holds for them too."""
         self._asked = args, version, self._owner.feed.connections, self._owner.reloads
 
-    async def _ask(self, args: A) -> None:
+    async def _receive(self, args: A, reply: Awaitable[R]) -> None:
         try:
-            self._arrived(args, await self._owner.feed.call(self._capability, args))
+            self._arrived(args, await reply)
             self.problem = ""
         except PounceError as error:
             self.problem = str(error)

@@ -210,9 +210,8 @@ def trades_table(run: Backtest) -> ScoreTable:
         is_spot = all(leg.symbol == symbol for leg in trade.legs)
 
         def day(at: datetime | None) -> str:
-            if at and "/" in symbol:  # Crypto's days are UTC's.
-                return str(at.astimezone(UTC).date())
-            return figures.new_york(at, "%Y-%m-%d")
+            zone = UTC if "/" in symbol else figures.NEW_YORK  # Crypto's days are UTC's.
+            return str(at.astimezone(zone).date()) if at else figures.UNKNOWN
 
         return (
             *(str(trade.id), day(trade.opened), day(trade.closed), trade.lane or run.lane),
