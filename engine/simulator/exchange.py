@@ -145,6 +145,7 @@ class SimExchange:
         order.filled_status = self.conduct.filled_status or "filled"
         for (symbol, change), price in zip(ticket.changes(qty).items(), prices, strict=True):
             self._book.move(now, "fill", symbol, change, price, order.id)
+            self._market.note_trade(symbol)
         if is_crypto(ticket.legs[0].symbol):
             charge_crypto_fee(self._book, order, fill, self.conduct.fee_tier)
         self._become(order, "partially_filled" if order.left_qty else "filled", fill)

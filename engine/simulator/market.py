@@ -85,6 +85,7 @@ class SimMarket(ABC):
         self.actions: list[CorporateAction] = []
         # Contracts that a split has made, and the hundreds of shares that each delivers.
         self.adjusted: dict[str, tuple[ListedOption, float]] = {}
+        self.traded: dict[date, set[ListedOption]] = {}  # by expiry
         self._spots: dict[str, float] = {}
         self._terms: dict[tuple[str, date], Term] = {}
         self._finished_days: dict[tuple[str, int], Rows] = {}
@@ -176,6 +177,10 @@ class SimMarket(ABC):
     def settlement(self, contract: Contract) -> float:
         """The underlying's price by which a contract that expires now is settled."""
         return self.spot(self.underlying_of(contract)) * self.deliverable(contract.symbol)
+
+    def note_trade(self, symbol: str) -> None:
+        if listing := self.listing(symbol):
+            self.traded.setdefault(listing.expiry, set()).add(listing)
 
     def deliverable(self, symbol: str) -> float:
         return self.adjusted[symbol][1] if symbol in self.adjusted else 1

@@ -77,7 +77,15 @@ class SeededMarket(SimMarket):
         self, underlying: str, expiry: date, within: Bounds
     ) -> Sequence[ListedOption]:
         days = (expiry - self.today).days
-        return listed_strip(underlying, expiry, days, self.spot(underlying), self.small, within)
+        strip = listed_strip(underlying, expiry, days, self.spot(underlying), self.small, within)
+        # Strikes thin out away from spot, but an exchange does not delist one that has traded.
+        kept = {
+            each
+            for each in self.traded.get(expiry, ())
+            if each.underlying == underlying and each.symbol not in self.adjusted
+            if strip and strip[0].strike < each.strike < strip[-1].strike
+        }
+        return sorted(kept.union(strip)) if kept else strip
 
     def expired(
         self, underlying: str, first: date, last: date, within: Bounds
