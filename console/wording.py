@@ -81,7 +81,10 @@ def terms(trade: TradeView) -> list[tuple[str, str]]:
     named = list(trade.notes)
     if roll := trade.roll:
         if roll.total_credit is not None:
-            usd = f"credit {money(roll.total_credit)}, max loss {money(roll.max_loss)}"
+            net = (
+                f"{'debit' if roll.total_credit < 0 else 'credit'} {money(abs(roll.total_credit))}"
+            )
+            usd = f"{net}, max loss {money(roll.max_loss)}"
             evens = prices_of(roll.break_evens) or "none"
             named.insert(0, ("Whole trade", f"{usd}, break-even {evens}"))
         if roll.closes:

@@ -39,6 +39,8 @@ _IN_USE_S = 10
 _ROLL_OUT = timedelta(days=7)
 # The rolls that are compared: so many days out, and so many strikes away.
 _CHOICE_DAYS, _CHOICE_STRIKES = (7, 14, 28), (0, -1, 1, -2, 2, -5, 5, -10, 10)
+# After a large move, a condor's untested side must come this far in to collect a credit.
+_INWARD_STRIKES = {Right.PUT: (20, 40), Right.CALL: (-20, -40)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,18 +241,18 @@ class Tickets:
         return min(listed, key=lambda each: abs(each - day))
 
     async def choices(self, id: int, side: Right | None) -> list[Decision]:
-        """Rolls that the gates would pass come first, and those for a credit. Among them, the
-        smaller the short delta and the sooner the expiry, the better. One that brings its
-        nearest short strike nearer to the money defends nothing, so it comes after the rest."""
+        """The best come first, by `_rank`."""
         position, rolled = self.position(id)
         symbol, start = position.underlying, position.expiry or self._today()
         days = () if side else _CHOICE_DAYS
         later = {await self.nearest(symbol, start + timedelta(each), start) for each in days}
         moves: list[tuple[date, Right | None]] = [(expiry, None) for expiry in sorted(later)]
-        moves += [(start, right) for right in wings_of(rolled.legs) if side in (None, right)]
+        wings = wings_of(rolled.legs)
+        moves += [(start, right) for right in wings if side in (None, right)]
         attempts: dict[Legs, Attempt] = {}
         for expiry, right in moves:
-            for strikes in _CHOICE_STRIKES:
+            inward = _INWARD_STRIKES[right] if right and len(wings) > 1 else ()
+            for strikes in _CHOICE_STRIKES + inward:
                 await asyncio.sleep(0)  # Exits share this loop.
                 with suppress(BadInput):  # Not every expiry lists every strike.
                     legs = await self.shifted(id, expiry, strikes, right, PREVIEW_AGE_S)
@@ -312,12 +314,19 @@ def _holds_stock(rolled: RolledPosition) -> bool:
 
 
 def _rank(decision: Decision) -> tuple[object, ...]:
+    """Rolls that the gates would pass come first. One that brings the nearest short strike nearer
+    to the money defends nothing, so it follows the rest.
+
+    Then come credits at the natural price and credits at the mid, each by the smallest short
+    delta. Debits come last and the cheapest first, but those that buy time lead those that do not.
+    """
     proposal = ParkedTrade.of(decision).proposal
-    debit = max(proposal.natural, 0)
     delta = round(proposal.short_delta or 0, 2)
     expiry = proposal.instrument.expiry
     nearer = _room(proposal.legs, proposal.spot) < _room(proposal.replaces, proposal.spot)
-    return not decision.verdict.qty, nearer, debit, delta, expiry, proposal.natural
+    buys_no_time = proposal.mid > 0 and expiry in _expiries_of(proposal.replaces)
+    cost = proposal.natural > 0, buys_no_time, max(proposal.mid, 0)
+    return not decision.verdict.qty, nearer, cost, delta, expiry, proposal.natural
 
 
 def _room(legs: Legs, spot: float) -> float:

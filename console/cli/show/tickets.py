@@ -45,6 +45,7 @@ def _choices(ranked: Sequence[views.TicketView]) -> list[str]:
             roll.opens,
             number(view.short_delta, ".2f"),
             price(view.trade.mid),
+            price(view.trade.natural),
             price(view.trade.worst_price),
             money(roll.total_credit),
             wording.prices_of(roll.break_evens) or "none",
@@ -55,11 +56,13 @@ def _choices(ranked: Sequence[views.TicketView]) -> list[str]:
     ]
     if not rows:
         return ["No roll can be priced now."]
-    headings = "ROLL TO", ">SHORT Δ", ">MID", ">WORST", ">TOTAL CREDIT", ">BREAK-EVEN", "GATES"
+    prices = ">MID", ">NATURAL", ">WORST"
+    headings = "ROLL TO", ">SHORT Δ", *prices, ">TOTAL CREDIT", ">BREAK-EVEN", "GATES"
     return [
         *table(headings, rows),
         "",
-        "Total credit and break-even count the entry, past rolls, and this one at its worst price.",
+        "The order starts at the mid and gives way as far as the worst price, which --credit or",
+        "--debit sets. Total credit and break-even count the entry and every roll, at that price.",
         f"To park the first: {_command(ranked[0])}",
     ]
 
