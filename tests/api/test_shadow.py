@@ -89,6 +89,17 @@ async def test_a_trade_that_escaped_the_voiding_is_still_not_sent(tmp_path, late
 
 
 @virtual
+async def test_leaving_it_for_the_account_names_the_lanes_that_go_live(tmp_path):
+    async with started(staged(tmp_path, BREAKOUT, REVERSION)) as rig:
+        await rig.call(r.SHADOW, on=True)
+        await rig.call(r.SHADOW, on=True, lane=REVERSION)
+        with pytest.raises(PounceError, match=f"`shadow off` ends it for {BREAKOUT} and your own"):
+            await rig.call(r.SHADOW, on=False, lane=BREAKOUT)
+        with pytest.raises(NeedsConfirmation, match=f"entries of {BREAKOUT} and your own trades"):
+            await rig.call(r.SHADOW, on=False)
+
+
+@virtual
 async def test_a_name_that_covers_nothing_is_refused(tmp_path):
     async with started(staged(tmp_path, BREAKOUT)) as rig:
         for scope, words in (

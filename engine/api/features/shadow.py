@@ -56,12 +56,8 @@ def _all_on(engine: Engine, args: Shadow) -> Done:
 def _all_off(engine: Engine, args: Shadow) -> Done:
     latches = engine.latches
     if "shadow" in latches.read():
-        confirm(
-            args.confirmed,
-            "Leave shadow mode? Approved entries will go to the broker."
-            + _dropped(engine, EVERYTHING),
-            "trade",
-        )
+        question = f"Leave shadow mode? Approved entries of {_live(engine)} will go to the broker."
+        confirm(args.confirmed, question + _dropped(engine, EVERYTHING), "trade")
         audit(engine, args, _typed(args, EVERYTHING))
         latches.clear("shadow")
     but = f", except for {_scopes(engine)}" if latches.scopes else ""
@@ -86,11 +82,9 @@ def _off(engine: Engine, scope: Scope, args: Shadow) -> Done:
     latches = engine.latches
     if scope in latches.scopes:
         question = f"Leave shadow mode for {scope.words}?"
-        confirm(
-            args.confirmed,
-            f"{question} Its approved entries will go to the broker.{_dropped(engine, scope)}",
-            "trade",
-        )
+        later = " once `shadow off` ends it for the account" * ("shadow" in latches.read())
+        question += f" Its approved entries will go to the broker{later}."
+        confirm(args.confirmed, question + _dropped(engine, scope), "trade")
         audit(engine, args, _typed(args, scope))
         latches.shadow(scope, on=False)
         engine.shadow_book.drop_unshadowed(latches.shadowed)
@@ -102,6 +96,12 @@ def _off(engine: Engine, scope: Scope, args: Shadow) -> Done:
     if "shadow" in latches.read() or latches.scopes:
         raise PounceError(unset)
     return Done(unset)
+
+
+def _live(engine: Engine) -> str:
+    """Who sends orders when the account as a whole is not in shadow mode."""
+    lanes = [x for x in engine.policy.lanes if Scope(x) not in engine.latches.scopes]
+    return f"{', '.join(lanes)} and your own trades" if lanes else "your own trades"
 
 
 def _dropped(engine: Engine, ending: Scope) -> str:
@@ -119,7 +119,10 @@ def _dropped(engine: Engine, ending: Scope) -> str:
 def _remaining(engine: Engine) -> str:
     latches = engine.latches
     if "shadow" in latches.read():
-        return " It is still on for everything, until `shadow off`."
+        return (
+            f" It is still on for the whole account. `shadow off` ends it for {_live(engine)}. "
+            "To keep a lane in shadow mode, first run `shadow on --lane NAME`."
+        )
     return f" It is still on for {_scopes(engine)}." if latches.scopes else ""
 
 
