@@ -147,9 +147,8 @@ class Entries:
         if trade.rolled:
             position = self._book.open[trade.position_id]
         else:
-            position = position_of(
-                trade, now, self._policy().strategy(trade.decision.lane).exit_plan
-            )
+            strategy = self._policy().strategy(trade.decision.lane)
+            position = position_of(trade, now, strategy.exit_plan_for(trade.proposal.structure))
         until = _rests_until(trade, position, now) or until
         if trade.rolled or len(steps) > 1:
             position = with_change(position, trade.change, until)

@@ -104,7 +104,8 @@ class Dispatcher:
                 why = "is real, and its lane is in shadow" if shadowed else "has changed"
                 return Status.VOIDED, f"#{trade.position_id} {why}"
         if shadowed and not trade.decision.is_trial:
-            self._shadow_book.enter(trade, self._policy().strategy(trade.decision.lane).exit_plan)
+            strategy = self._policy().strategy(trade.decision.lane)
+            self._shadow_book.enter(trade, strategy.exit_plan_for(trade.proposal.structure))
             return Status.SHADOW, f"{trade.verdict.passing} and {loss}; not sent, in shadow mode"
         self._approvals.park(trade)
         how = "inside the unattended cap" if self._unattended(trade) else "it needs your approval"

@@ -122,6 +122,32 @@ async def test_rolls_add_up_and_one_side_moves_only_in_its_own_expiry(tmp_path):
 
 
 @virtual
+async def test_a_tested_trade_is_offered_a_credit_or_more_time_before_a_debit_for_a_strike(
+    tmp_path,
+):
+    async with idle(tmp_path) as rig:
+        puts = await entered(rig, **PUTS | {"short_delta": 30})
+        condor = await entered(rig, **CONDOR | {"dte": 39, "short_delta": 16})
+        rig.sim.shock(rig.now, spot_pct=-6)
+        await rig.clock.sleep(30)
+        first, second, *_ = await rig.call(r.ROLL_CHOICES, id=puts.id)
+        assert 0 < first.trade.mid <= second.trade.mid
+        assert min(first.expiry, second.expiry) > puts.expiry
+
+        best, *_ = await rig.call(r.ROLL_CHOICES, id=condor.id, side="call")
+        assert best.trade.natural < -0.25
+
+
+@virtual
+async def test_own_trades_take_the_manual_lanes_stops_and_a_debit_has_none_on_a_credit(tmp_path):
+    async with idle(tmp_path) as rig:
+        await rig.call(r.CONFIG_SET, name="manual.stop_credit_pct", value="200")
+        for trade, stop in (PUTS, 200), ({"symbol": "QQQ", "structure": "put_debit_spread"}, None):
+            assert bool((await rig.call(r.TRADE_PREVIEW, **trade)).exits) == bool(stop)
+            assert (await entered(rig, **trade)).exit_plan.stop_credit_pct == stop
+
+
+@virtual
 async def test_a_roll_that_would_pass_a_risk_limit_is_denied_whole(tmp_path):
     async with idle(tmp_path) as rig:
         position = await entered(rig, **PUTS)

@@ -186,7 +186,8 @@ def _view(engine: Engine, decision: Decision, now: Portfolio | None = None) -> T
     from dataclasses import replace
 
     proposal, verdict, intent = decision.build.proposal, decision.verdict, decision.intent
-    plan = engine.policy.strategy(decision.lane).exit_plan
+    strategy = engine.policy.strategy(decision.lane)
+    plan = strategy.exit_plan_for(intent.structure) if intent else strategy.exit_plan
     held = engine.tickets.position(intent.position.id)[0] if intent and intent.position else None
     plan = held.exit_plan if held else plan
     legs, trade, ages_s = proposal.legs if proposal else (), None, [0.0]
