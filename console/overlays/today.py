@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from console.draw.line import Line, fit, say, wrap
+from console.draw.line import Line, fit, say, width_of, wrap
 from console.draw.marks import moment, sign_look
 from console.draw.sections import Section, columns
 from console.overlays.overlay import Overlay
@@ -86,4 +86,8 @@ def _items(items: Sequence[Item], width: int, mark: str) -> list[Line]:
 def _told(each: Happening, view: Today, width: int) -> list[Line]:
     what = fit(say(each.what, _LOOKS.get(each.what, "muted")), _WHAT_CELLS)
     lead = say(f"{moment(each.at, view.now)} ", "muted") + what
-    return wrap(each.text, width, "" if each.pnl is None else sign_look(each.pnl), lead=lead)
+    look = "" if each.pnl is None else sign_look(each.pnl)
+    first, *more = each.lines
+    indent = say(" " * width_of(lead))
+    rest = (line for text in more for line in wrap(text, width, look, lead=indent))
+    return [*wrap(first, width, look, lead=lead), *rest]

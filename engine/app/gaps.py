@@ -221,5 +221,6 @@ def _market_hours(calendar: Calendar, since: datetime, until: datetime) -> str:
         return "The market was closed throughout."
     if open_s >= (until - since).total_seconds():
         return "The market was open throughout."
+    hours = duration(open_s) if open_s < 3600 else f"{open_s / 3600:,.1f} hours"
     at_least = "at least " * (since < calendar.sessions[0].open)
-    return f"The market was open for {at_least}{open_s / 3600:,.1f} hours of that."
+    return f"The market was open for {at_least}{hours} of that."

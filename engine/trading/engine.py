@@ -429,7 +429,7 @@ class Engine:
         await self._place_stops()
         working = sum(len(position.unsettled) for position in self.book.open.values())
         count = len(self.book.open)
-        left = f"{counted(count, 'open position')}, and orders working: {working}"
+        left = f"{counted(count, 'open position')} and {counted(working, 'working order')}"
         await self.recorder.record_book()
         self.journal.note("engine", f"stopped, leaving {left}")
         with suppress(LedgerError):

@@ -67,7 +67,11 @@ def today(view: views.Today) -> list[str]:
     def listed(items: Sequence[views.Item], empty: str) -> list[str]:
         return table(("", ""), (("-", f"{each.text}.") for each in items), empty)
 
-    rows = [(new_york(x.at, "%a %d %b %H:%M"), x.what, x.text) for x in view.happened]
+    rows = []
+    for each in view.happened:
+        first, *more = each.lines
+        rows.append((new_york(each.at, "%a %d %b %H:%M"), str(each.what), first))
+        rows += [("", "", line) for line in more]
     earlier = [f"{view.earlier:,} earlier ones are left out."] if view.earlier else []
     return [
         *section("Needs attention", listed(view.attention, "Nothing.")),

@@ -161,6 +161,8 @@ async def _close(engine: Engine, args: Close) -> Done:
     _begin_exit(engine, position, keep_qty, "close_at_limit" if limit else "close", keep, limit)
     if shadow:
         return Done(f"Closing {what} at the next quotes in trading hours. {how}")
+    if not position.held:
+        return Done(f"Cancelling the entry of #{args.id}. Whatever fills meanwhile is closed.")
     return Done(f"Closing {what}.{_when(engine, [position])}")
 
 

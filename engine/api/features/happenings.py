@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -68,6 +69,11 @@ class Happening(Struct, frozen=True):
     text: str
     pnl: float | None = None  # of a position that closed
     exit_rule: str = ""  # likewise
+
+    @property
+    def lines(self) -> list[str]:
+        """Its text, with a line for each position that it goes on to tell of."""
+        return re.split(r"(?<=\.) (?=#\d)", self.text)
 
 
 async def happenings(read: Reader, after: int, since: datetime | None = None) -> list[Happening]:

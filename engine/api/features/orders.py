@@ -119,4 +119,10 @@ async def _orders(log: _OrderLog, page: Page) -> list[OrderView]:
 _LOG = Source(
     lambda engine, _: _OrderLog(engine.ledger.read, lambda: engine.book.outside_orders), _open
 )
-ORDERS = _LOG.history("orders", Page, list[OrderView], _orders, "List orders, newest first.")
+ORDERS = _LOG.history(
+    "orders",
+    Page,
+    list[OrderView],
+    _orders,
+    "List orders, newest first. A page never splits a position's.",
+)

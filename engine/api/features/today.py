@@ -95,7 +95,9 @@ async def _waiting(records: Records, now: datetime) -> list[Item]:
         parked = await read.state("parked", dict[int, datetime]) or {}
     items = [Item("latch", None, f"{name} is on: {why}") for name, why in latches.items()]
     if alarms:
-        items.append(Item("alarms", None, f"{counted(len(alarms), 'alarm')} not acknowledged"))
+        latest = max(alarms.values(), key=lambda each: each.at).text.partition(". ")[0]
+        text = f"{counted(len(alarms), 'alarm')} not acknowledged. The latest: {latest.rstrip('.')}"
+        items.append(Item("alarms", None, text))
     for id, row in (await read.log_rows(list(parked))).items():
         wait = "waits for approval until" if parked[id] > now else "waited for approval until"
         items.append(
