@@ -9,7 +9,11 @@ import pytest
 @pytest.mark.parametrize(
     ("code", "unneeded"),
     [
-        ("import console.cli.commands, engine.app.export", {"numpy", "polars", "pydantic"}),
+        (
+            "import console.cli.commands, console.cli.report, engine.report.page, "
+            "engine.app.export, engine.analysis.stored_data",
+            {"numpy", "polars", "pydantic"},
+        ),
         ("import engine.settings.catalog", {"numpy", "polars"}),
         ("from engine.strategies.indicators import sma; assert sma([1, 3], 2) == 2", {"polars"}),
     ],

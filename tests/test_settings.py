@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from engine.common.errors import BadInput
 from engine.domain.policy import Policy
+from engine.settings.fields import Settings
 from engine.settings.loading import describe, load_settings, policy_of
-from engine.settings.sources import Given, data_folder, read_sources
+from engine.settings.sources import Given, data_folder, read_sources, secrets_in
 
 SECRET = "s3cr3t-never-shown"
 KEYS = {"ALPACA_API_KEY": "PKEY-never-shown", "ALPACA_SECRET_KEY": SECRET}
@@ -107,6 +108,13 @@ def test_empty_values_are_unset(monkeypatch):
         None,
         9,
     )
+
+
+def test_every_secret_setting_is_known_by_its_name():
+    kinds = {name: str(each.annotation) for name, each in Settings.model_fields.items()}
+    names = [f"POUNCE_{name}".upper() for name, kind in kinds.items() if "SecretStr" in kind]
+    assert len(names) > 9
+    assert set(secrets_in(sources(**{name: name for name in names}))) == set(names)
 
 
 def test_alpacas_own_names_for_the_keys_work(monkeypatch):

@@ -10,7 +10,7 @@ from console.cli.prompts import Terminal, account_line
 from engine.api import registry
 from engine.api.views import Board
 from engine.common.errors import NoEngine
-from engine.settings.sources import read_sources
+from engine.settings.sources import read_sources, secrets_in
 
 
 def add_to(commands: Commands) -> None:
@@ -25,13 +25,12 @@ def run(given: argparse.Namespace, terminal: Terminal) -> None:
     import asyncio
 
     from engine.report.writing import checked_target, write_report
-    from engine.settings.loading import load_settings
 
     target = checked_target(given.out, overwrite=terminal.yes)
     ledger, board = given.ledger, None
     if ledger is None:
         ledger, board = _account(given.account, terminal)
-    asyncio.run(write_report(ledger, board, target, load_settings(read_sources()).secrets))
+    asyncio.run(write_report(ledger, board, target, secrets_in(read_sources())))
     if terminal.as_json:
         terminal.document({"out": str(target), "live": board is not None})
     else:

@@ -1,20 +1,21 @@
 """The history in the data folder, which all accounts share: chains, bars and implied volatility.
 
 What came from a simulator is in a folder of its own, so that it never mixes with real history.
-The engine uses this module, so Polars is imported only by the methods that need it.
+The engine uses this module, so Polars is imported only by the functions that need it.
 """
 
 import logging
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
-from engine.analysis.data.folder import ESTIMATED, QUOTES, SIMULATED, HistoryFolder
+from engine.analysis.data.folder import HistoryFolder, StoredDay, write_whole
+from engine.common.errors import PounceError
 from engine.common.home import (
     DEMO,
     AccountFolder,
@@ -23,15 +24,14 @@ from engine.common.home import (
     used_folders,
     write_private,
 )
-from engine.domain.market import Bar
+from engine.domain.market import ESTIMATED, QUOTES, SIMULATED, Bar
 from engine.domain.ticker import is_ticker
+from engine.ledger.iv_history import Daily, iv_histories
 from engine.ledger.reader import Reader
-from engine.market.iv_history import STATE_PREFIX, Daily, IvHistory
-
-if TYPE_CHECKING:
-    from engine.analysis.data.parquet import StoredDay
 
 log = logging.getLogger(__name__)
+
+_DayIndex = dict[str, list[StoredDay]]  # by a month's file name, size and time of change
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,7 @@ def bar_series(folder: HistoryFolder, symbol: str, bars: Sequence[Bar]) -> Serie
     return _series(symbol, "bars", source, {bar.day: bar.close for bar in bars})
 
 
-def chain_series(folder: HistoryFolder, symbol: str, days: Collection["StoredDay"]) -> list[Series]:
+def chain_series(folder: HistoryFolder, symbol: str, days: Collection[StoredDay]) -> list[Series]:
     """One for each basis."""
     trades = "the simulator's trades" if folder.simulated else "trades"
     sources = {QUOTES: QUOTES, SIMULATED: SIMULATED, ESTIMATED: f"estimated from {trades}"}
@@ -74,8 +74,30 @@ def chain_series(folder: HistoryFolder, symbol: str, days: Collection["StoredDay
     ]
 
 
+def stored_days(folder: HistoryFolder, symbol: str) -> list[StoredDay]:
+    """With the engine's latest recordings. Only months that have changed are read again."""
+    path, index = folder.day_index(symbol), _DayIndex()
+    with suppress(OSError, ValueError):
+        index = msgspec.json.decode(path.read_bytes(), type=_DayIndex)
+    months = _months_by_version(folder, symbol)
+    if folder.recorded(symbol) or months.keys() != index.keys():
+        from engine.analysis.data import parquet
+
+        parquet.fold_recorded(folder, symbol)
+        months = _months_by_version(folder, symbol)
+        index = {key: index.get(key) or parquet.days_in(month) for key, month in months.items()}
+        with suppress(PounceError), folder.locked():  # A folder that is read-only is still listed.
+            write_whole(path, msgspec.json.encode(index))
+    return [day for days in index.values() for day in days]
+
+
+def _months_by_version(folder: HistoryFolder, symbol: str) -> dict[str, Path]:
+    stats = ((path, path.stat()) for path in folder.months(symbol))
+    return {f"{path.name} {stat.st_size} {stat.st_mtime_ns}": path for path, stat in stats}
+
+
 @lru_cache(maxsize=256)
-def _read(path: Path, changed_ns: int) -> Daily:
+def _read_iv(path: Path, changed_ns: int) -> Daily:
     try:
         return msgspec.json.decode(path.read_bytes(), type=dict[date, float])
     except (OSError, msgspec.DecodeError):
@@ -129,7 +151,7 @@ class StoredData:
         """A running engine sees an import at its next reading."""
         path = self._iv_folder / f"{symbol}.json"
         try:
-            return _read(path, path.stat().st_mtime_ns)
+            return _read_iv(path, path.stat().st_mtime_ns)
         except OSError:
             return {}
 
@@ -140,29 +162,21 @@ class StoredData:
 
     async def listing(self) -> list[Series]:
         """All that is stored, and the implied volatility in each account's ledger."""
-        from engine.analysis.data import parquet
-
         names = (path.stem for path in self._iv_folder.glob("*.json"))
         found = [iv_series(name, "imported", daily) for name in names if (daily := self.iv(name))]
         for account in used_folders(self._home):
             if account.ledger.exists():
                 async with Reader.of(account.ledger) as read:
-                    found += await _in_ledger(read, account.path.name)
+                    found += [
+                        iv_series(symbol, f"{source}, on {account.path.name}", daily)
+                        for symbol, history in (await iv_histories(read)).items()
+                        for source, daily in history.by_source.items()
+                        if daily
+                    ]
         found.sort(key=lambda each: each.source)
         for folder in self._real, self._simulated:
             for symbol in folder.symbols():
-                parquet.fold_recorded(folder, symbol)
-                found += chain_series(folder, symbol, parquet.stored_days(folder, symbol))
+                found += chain_series(folder, symbol, stored_days(folder, symbol))
                 if bars := folder.bars(symbol):
                     found.append(bar_series(folder, symbol, bars))
         return sorted(found, key=lambda each: each.symbol)
-
-
-async def _in_ledger(read: Reader, account: str) -> list[Series]:
-    keys = await read.rows("SELECT key FROM state WHERE key GLOB ?", f"{STATE_PREFIX}*")
-    return [
-        iv_series(key.removeprefix(STATE_PREFIX), f"{source}, on {account}", daily)
-        for (key,) in keys
-        for source, daily in (await read.state(key, IvHistory) or IvHistory()).by_source.items()
-        if daily
-    ]

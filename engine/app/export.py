@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, fields
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from operator import attrgetter
 from typing import Any, TextIO
 
 from engine.common.text import plain
@@ -118,6 +119,7 @@ class NoteLine:
 
 
 Line = DecisionLine | OrderLine | TradeLine | NoteLine
+Wanted = Callable[[datetime], bool]  # whether a row of that time is to be written
 
 
 def _legs(legs: Legs) -> str:
@@ -136,7 +138,8 @@ def _decision(row: LogRow, made: DecisionSummary | None) -> DecisionLine:
     intent = asked if asked and not asked.signal else None
     proposal = made and made.build.proposal
     return DecisionLine(
-        **{each.name: getattr(row, each.name) for each in fields(row) if each.name != "repeats"},
+        *(row.id, row.at, row.lane, row.status),
+        *(row.title, row.reason, row.proposer, row.fingerprint),
         underlying=intent.underlying if intent else None,
         structure=intent.structure.value if intent else None,
         legs=_legs(proposal.traded_legs) if proposal else None,
@@ -208,10 +211,12 @@ def _note(note: Note) -> NoteLine:
     return NoteLine(note.id, note.added_at, *said, note.disputes, note.pinned, note.retired)
 
 
-async def _decisions(read: Reader) -> AsyncIterator[Line]:
+async def _decisions(read: Reader, wanted: Wanted) -> AsyncIterator[Line]:
+    """Decoding a decision is most of the work, so that waits until its day is known."""
     last, _ = await read.last_ids()
     for first in range(1, last + 1, _PAGE):
-        rows = [row for row in await read.log(_PAGE, first + _PAGE) if row.id >= first]
+        page = await read.log(_PAGE, first + _PAGE)
+        rows = [row for row in page if row.id >= first and wanted(row.at)]
         made = await read.summaries([row.id for row in rows])
         for row in reversed(rows):
             yield _decision(row, made.get(row.id))
@@ -225,31 +230,33 @@ async def _positions(read: Reader) -> AsyncIterator[Position]:
             yield position
 
 
-def _orders(read: Reader) -> AsyncIterator[Line]:
+def _orders(read: Reader, wanted: Wanted) -> AsyncIterator[Line]:
     return (
         _order(each, order)
         async for each in _positions(read)
         for order in sorted(each.all_orders, key=lambda order: order.at)
+        if wanted(order.at)
     )
 
 
-async def _trades(read: Reader) -> AsyncIterator[Line]:
+async def _trades(read: Reader, wanted: Wanted) -> AsyncIterator[Line]:
     comments = defaultdict(list)
     for comment in await read_comments(read):
         comments[comment.position].append(comment.text)
     async for position in _positions(read):
-        if position.ever_held:
+        if position.ever_held and wanted(position.opened_at):
             yield _trade(position, comments.get(position.id, []))
 
 
-async def _notes(read: Reader) -> AsyncIterator[Line]:
+async def _notes(read: Reader, wanted: Wanted) -> AsyncIterator[Line]:
     for id in itertools.count(1):
         if (note := await ResearchStore(read).note(id)) is None:
             return
-        yield _note(note)
+        if wanted(note.added_at):
+            yield _note(note)
 
 
-TABLES: dict[str, tuple[type[Line], Callable[[Reader], AsyncIterator[Line]]]] = {
+TABLES: dict[str, tuple[type[Line], Callable[[Reader, Wanted], AsyncIterator[Line]]]] = {
     "decisions": (DecisionLine, _decisions),
     "orders": (OrderLine, _orders),
     "trades": (TradeLine, _trades),
@@ -267,29 +274,29 @@ async def export(
     if form == "csv":
         sheet.writerow(names)
     out.write("[" if form == "json" else "")
-    async for line in lines(read):
-        if (first or date.min) <= market_day(line.at) <= (last or date.max):
-            values = {name: getattr(line, name) for name in names}
-            if form == "csv":
-                sheet.writerow(map(cell, values.values()))
-            else:
-                comma = "," if count and form == "json" else ""
-                print(comma + json.dumps(values, default=_json), file=out)
-            count += 1
+    values_of = attrgetter(*names)
+    span = first or date.min, last or date.max
+    async for line in lines(read, lambda at: span[0] <= market_day(at) <= span[1]):
+        if form == "csv":
+            sheet.writerow(map(cell, values_of(line)))
+        else:
+            comma = "," if count and form == "json" else ""
+            values = dict(zip(names, values_of(line), strict=True))
+            print(comma + json.dumps(values, default=_json), file=out)
+        count += 1
     out.write("]\n" if form == "json" else "")
     return count
 
 
 def cell(value: object) -> object:
     """Text can never be read as a formula. A number stays a number, a negative one too."""
-    match value:
-        case str():
-            return _FORMULA.sub(r"\1'", plain(value))
-        case Decimal():
-            return f"{value:f}"
-        case datetime():
-            return _json(value)
-    return value
+    if isinstance(value, str):
+        text = plain(value)
+        may_be_formula = ";" in text or not text[:1].isalnum()  # quicker than the pattern
+        return _FORMULA.sub(r"\1'", text) if may_be_formula else text
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return _json(value) if isinstance(value, datetime) else value
 
 
 def _json(value: Any) -> float | str:

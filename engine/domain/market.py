@@ -12,6 +12,9 @@ from engine.domain.company_event import KnownEvents
 from engine.domain.contract import Contract, Right
 from engine.domain.instrument import Asset
 
+# What past option prices are: real quotes, estimates from trades, or a simulator's.
+QUOTES, ESTIMATED, SIMULATED = BASES = "quotes", "estimated", "simulated"
+
 
 @dataclass(frozen=True, slots=True)
 class Quote:

@@ -11,7 +11,7 @@ from engine.domain.calendar import Calendar, market_day
 from engine.domain.signal import Candles, Timeframe
 
 BARS_A_SESSION: dict[Timeframe, int] = {"15Min": 26, "1Hour": 7, "1Day": 1}
-COIN_BARS_A_DAY: dict[Timeframe, int] = {"15Min": 96, "1Hour": 24, "1Day": 1}
+CRYPTO_BARS_A_DAY: dict[Timeframe, int] = {"15Min": 96, "1Hour": 24, "1Day": 1}
 _DAYS_A_SESSION = 1.5  # with weekends, holidays and half days
 _SPARE_DAYS = 7
 _OVERLAP = timedelta(hours=2)  # read again, for late corrections and to see a split by
@@ -46,18 +46,18 @@ class CandleStore:
         clock: Clock,
         timeframe: Timeframe,
         bars: int,
-        coins: bool = False,
+        crypto: bool = False,
     ) -> None:
         self._data = data
         self._broker = broker
         self._clock = clock
         self._timeframe = timeframe
         days = int(bars / BARS_A_SESSION[timeframe] * _DAYS_A_SESSION) + _SPARE_DAYS
-        self._span = timedelta(days=bars // COIN_BARS_A_DAY[timeframe] + 2 if coins else days)
+        self._span = timedelta(days=bars // CRYPTO_BARS_A_DAY[timeframe] + 2 if crypto else days)
         self._calendar = Calendar(())
         self._day: date | None = None
         self._candles: dict[str, Candles] = {}
-        self._overnight: dict[str, Candles] = {}  # not yet held against today's
+        self._overnight: dict[str, Candles] = {}  # yesterday's, until today's bars confirm them
 
     async def read(self, symbols: Collection[str]) -> dict[str, Candles]:
         """Without the names whose bars stop short of the last session. Those are asked again."""

@@ -1,19 +1,21 @@
 """One underlying's option quotes on one past day, kept as arrays until an expiry is asked for."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engine.domain.contract import Contract, Right
-from engine.domain.market import ExpiryQuotes, Strip
+from engine.domain.market import QUOTES, ExpiryQuotes, Strip
 from engine.pricing import iv30
+from engine.pricing.arrays import Floats
+from engine.pricing.quotes import implied_spot
 
 # Nothing trades at the bell, so a chain of the close, or with no time, is placed this much sooner.
 BEFORE_CLOSE = timedelta(minutes=15)
+_FRONT_EXPIRIES = 6  # enough for `implied_spot` to find its three
 
 Touch = tuple[float, float]
 # An expiry, a root and a right, with the first row of their strikes and the row after the last.
@@ -29,13 +31,11 @@ class DayChain:
     at: datetime | None
     spot: float | None  # as stated with the quotes
     strips: Strips
-    strikes: NDArray[np.float64]
-    bids: NDArray[np.float64]
-    asks: NDArray[np.float64]
-    interest: NDArray[np.float64] | None = None  # open interest, or NaN, where it was read
-    # What the quotes were made from, if they are not a vendor's: "estimated" from trades, or
-    # "simulated". Every result from them is labelled with it.
-    basis: str = "quotes"
+    strikes: Floats
+    bids: Floats
+    asks: Floats
+    interest: Floats | None = None  # open interest, or NaN, where it was read
+    basis: str = QUOTES  # Every result from them is labelled with it.
 
     @classmethod
     def of(
@@ -45,7 +45,7 @@ class DayChain:
         at: datetime | None,
         spot: float | None,
         expiries: Iterable[ExpiryQuotes],
-        basis: str = "quotes",
+        basis: str = QUOTES,
     ) -> "DayChain":
         strips, rows = {}, list[tuple[float, float, float]]()
         for each in expiries:
@@ -80,6 +80,13 @@ class DayChain:
             return None
         bid, ask = self.bids.item(row), self.asks.item(row)
         return (bid, ask) if bid <= ask > 0 else None
+
+    def implied_spot(
+        self, listed: Sequence[tuple[date, str]], now: datetime, rate: float
+    ) -> float | None:
+        """By the first of these expiries, or else the spot as stated."""
+        front = tuple(self.quotes(*each) for each in listed[:_FRONT_EXPIRIES])
+        return implied_spot(front, now, rate) or self.spot
 
     def iv(self, spot: float, now: datetime, rate: float) -> float | None:
         """Its 30-day implied volatility, in points."""

@@ -1,8 +1,8 @@
 """Each symbol's daily 30-day implied volatility, and where each day's came from."""
 
+from calendar import FRIDAY
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import chain
@@ -11,37 +11,22 @@ from engine.brokers.protocols import MarketData
 from engine.domain.calendar import USUAL_CLOSE
 from engine.domain.contract import Contract, Right
 from engine.domain.ticker import root_of
+from engine.ledger.iv_history import STATE_PREFIX, Daily, IvHistory
 from engine.ledger.ledger import Ledger
-from engine.market.sessions import nyse_calendar
+from engine.market.sessions import last_session, nyse_calendar
 from engine.pricing.horizon import YEAR
 from engine.pricing.iv30 import MOST_DAYS, Straddles, expiries_around, iv_of
 
-STATE_PREFIX = "iv "
 _DAY = timedelta(days=1)
-_FRIDAY = 4
 _CALL_AND_PUT = Right.CALL, Right.PUT
 # Strikes in fives trade the most, so one is taken if it is this near the price.
 _ROUND_STRIKE, _ROUND_WITHIN = 5, 0.01
 
-Daily = Mapping[date, float]
 Imported = Callable[[str], Daily]
 
 
 def nothing_imported(symbol: str) -> Daily:
     return {}
-
-
-@dataclass(slots=True)
-class IvHistory:
-    """What one account's ledger holds of a symbol, so simulated days never mix with real ones."""
-
-    measured: dict[date, float] = field(default_factory=dict)
-    from_bars: dict[date, float] = field(default_factory=dict)
-    filled_to: date | None = None  # Option bars are not read again for the days up to this one.
-
-    @property
-    def by_source(self) -> dict[str, Daily]:
-        return {"from Alpaca's option bars": self.from_bars, "measured by pounce": self.measured}
 
 
 class IvHistories:
@@ -140,5 +125,5 @@ def _nearest(strikes: Collection[Decimal], price: float) -> list[Decimal]:
 def _monthly_expiries(first: date, last: date) -> list[date]:
     """Each third Friday, or the session before it if that is a holiday."""
     days = (first + timedelta(count) for count in range((last - first).days + 1))
-    fridays = (day for day in days if day.weekday() == _FRIDAY and 15 <= day.day <= 21)
-    return [nyse_calendar(day - 4 * _DAY, day).sessions[-1].day for day in fridays]
+    fridays = (day for day in days if day.weekday() == FRIDAY and 15 <= day.day <= 21)
+    return [last_session(day).day for day in fridays]

@@ -10,7 +10,7 @@ from engine.domain.broker import MarketClock
 _SLACK = timedelta(seconds=0.5)
 _DRIFT = timedelta(seconds=5)  # A correction up to this size can do no harm.
 # One is quoted all session, and the other round the clock.
-_WITNESSES = ("SPY", "BTC/USD")
+_QUOTED_SYMBOLS = ("SPY", "BTC/USD")
 _QUIET, _LONGEST_CLOSURE = timedelta(minutes=20), timedelta(days=5)
 
 
@@ -27,20 +27,20 @@ class MarketTime:
         """Set the clock by the broker's reply, and return it. None if it is not believed."""
         clock, loop = self._clock, asyncio.get_running_loop()
         asked_at, asked_s = clock.now(), loop.time()
-        told = await self._broker.clock()
+        reply = await self._broker.clock()
         now, now_s = clock.now(), loop.time()
         # The reply was made at some moment of the call, so a smaller error may be none.
-        if not asked_at - _SLACK <= told.now <= now + _SLACK:
-            error, slack = told.now - now, _DRIFT + timedelta(seconds=now_s - asked_s)
-            if abs(error) > slack and not await self._borne_out(told, error, now_s, slack):
-                self.ignored = told.now
+        if not asked_at - _SLACK <= reply.now <= now + _SLACK:
+            error, slack = reply.now - now, _DRIFT + timedelta(seconds=now_s - asked_s)
+            if abs(error) > slack and not await self._confirmed(reply, error, now_s, slack):
+                self.ignored = reply.now
                 return None
             clock.sync(clock.now() + error)
-        self._last, self.ignored = (told.now, now_s), None
-        return told
+        self._last, self.ignored = (reply.now, now_s), None
+        return reply
 
-    async def _borne_out(
-        self, told: MarketClock, error: timedelta, told_s: float, slack: timedelta
+    async def _confirmed(
+        self, reply: MarketClock, error: timedelta, reply_s: float, slack: timedelta
     ) -> bool:
         try:
             quoted_at = await self._newest_quote() or await self._newest_quote()
@@ -53,7 +53,7 @@ class MarketTime:
         if quoted_at is not None:
             # No quote is from the future, and the newest is seldom old.
             age, ours_is_behind = theirs - quoted_at, quoted_at > ours + _DRIFT / 2
-            fits = -slack <= age <= (_QUIET if told.is_open else _LONGEST_CLOSURE)
+            fits = -slack <= age <= (_QUIET if reply.is_open else _LONGEST_CLOSURE)
             if self._last is None:
                 if not fits and (ours_is_behind or ours - quoted_at > _LONGEST_CLOSURE):
                     self._clock.sync(quoted_at)  # Both clocks are wrong.
@@ -67,12 +67,12 @@ class MarketTime:
             return abs(again.now - self._clock.now() - error) <= slack
         # It is the host's clock that was moved, if the time that has passed says so.
         at, at_s = self._last
-        return abs(told.now - at - timedelta(seconds=told_s - at_s)) <= slack
+        return abs(reply.now - at - timedelta(seconds=reply_s - at_s)) <= slack
 
     async def _newest_quote(self) -> datetime | None:
         """Raises `Throttled` if it is the rate limit that leaves it with no quote."""
         times, throttled = [], None
-        for symbol in _WITNESSES:
+        for symbol in _QUOTED_SYMBOLS:
             try:
                 times += [quote.at for quote in (await self._data.quotes([symbol])).values()]
             except BrokerError as error:

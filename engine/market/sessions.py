@@ -13,6 +13,7 @@ from dateutil.easter import easter
 from engine.domain.calendar import NEW_YORK, Calendar, Session
 
 _DAY = timedelta(days=1)
+_LONGEST_CLOSURE = timedelta(days=10)
 _JUNETEENTH_FROM = 2022
 # Days of mourning, and a hurricane.
 _UNSCHEDULED = {
@@ -30,6 +31,17 @@ def nyse_calendar(first: date, last: date) -> Calendar:
     years = range(first.year, last.year + 1)
     whole = Calendar(tuple(session for year in years for session in sessions_of(year)))
     return Calendar(whole.between(first, last))
+
+
+def last_session(day: date) -> Session:
+    """That day's session, or the one before if the market was shut."""
+    return nyse_calendar(day - _LONGEST_CLOSURE, day).sessions[-1]
+
+
+def session_quoted(day: date, at: datetime | None) -> Session:
+    """The session of quotes stamped so. Until the open, they are those of the session before."""
+    session = last_session(day)
+    return last_session(session.day - _DAY) if at and at < session.open else session
 
 
 def weekly_expiries(first: date, last: date) -> list[date]:

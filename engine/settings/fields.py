@@ -18,12 +18,11 @@ from engine.common.masking import keep_secret
 from engine.domain.limit_types import LaneName, NotNegative, Ticker, Word, Words
 from engine.domain.policy import BUILT_IN, Policy
 from engine.domain.strategy import Strategy
-from engine.settings.sources import API_KEY, SECRET_KEY
+from engine.settings.sources import API_KEY, SECRET_KEY, SHORTEST_SAFE_TOPIC
 
 _LOOPBACK_URL = re.compile(r"https?://(127\.0\.0\.1|localhost|\[::1\]):([0-9]{1,5})/?")
 _WEB_URL = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]*)?")
 _TOPIC_URL = re.compile(r"https?://[^\s/@?#]{1,260}(/[^\s?#]{0,100})?/[\w-]{1,64}")
-SHORTEST_SAFE_TOPIC = 16
 
 
 def _loopback(url: str) -> str:

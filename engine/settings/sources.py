@@ -20,6 +20,8 @@ CONFIG = "config.env"
 XAI_KEY, FINNHUB_KEY = "XAI_API_KEY", "FINNHUB_API_KEY"
 ENVIRONMENT = "environment"
 MAX_FILE_BYTES = 1024 * 1024
+SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PHONE_URL|HEARTBEAT_URL|NOTIFY_URLS?)$")
+SHORTEST_SAFE_TOPIC = 16
 _ALIASES = {"APCA_API_KEY_ID": API_KEY, "APCA_API_SECRET_KEY": SECRET_KEY}
 _OURS = ("POUNCE_", API_KEY, SECRET_KEY, XAI_KEY, FINNHUB_KEY, *_ALIASES)
 
@@ -80,6 +82,15 @@ def canonical(name: str) -> str:
 def has_keys(sources: Sources) -> bool:
     """Either key counts, so that half a pair is an error and never a silent demo."""
     return API_KEY in sources or SECRET_KEY in sources
+
+
+def secrets_in(sources: Sources) -> list[str]:
+    """Known by their settings' names, so it is quick, and works where a setting is wrong."""
+    values = [given.value for name, given in sources.items() if SECRET_NAME.search(name)]
+    phone = sources.get("POUNCE_PHONE_URL")
+    if phone and len(topic := phone.value.rstrip("/").rpartition("/")[2]) >= SHORTEST_SAFE_TOPIC:
+        values.append(topic)
+    return [word for value in values for word in value.rstrip("/").replace(",", " ").split()]
 
 
 def read_file(path: Path) -> dict[str, Given]:

@@ -10,7 +10,7 @@ import numpy as np
 from engine.domain.company_event import EARNINGS, KnownEvents
 from engine.domain.conditions import Term, Value, words_of
 from engine.domain.market import Bar
-from engine.market.iv_history import Daily
+from engine.ledger.iv_history import Daily
 from engine.strategies import indicators
 
 FEWEST_IV_DAYS = 200

@@ -4,9 +4,8 @@ from datetime import date, time, timedelta
 import pytest
 
 from engine.analysis.data.folder import HistoryFolder
-from engine.analysis.data.parquet import EVERY_DAY
 from engine.analysis.recording import Recorder
-from engine.market.files.archive import Archive
+from engine.market.files.archive import EVERY_DAY, Archive
 from engine.market.files.chains import read_chain
 from engine.market.files.market import market_from_files
 from engine.market.sessions import new_york

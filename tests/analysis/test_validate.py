@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from engine.analysis.validate import statistics, study, trials
-from engine.analysis.validate.markets import CHANCES, NO_PREMIUM, PREMIUM, scene
+from engine.analysis.validate.markets import CHANCES, NO_PREMIUM, PREMIUM, trial_market
 from engine.analysis.validate.trials import BUILT, ECONOMIC, PNL, TRUE_EV, TrialBatch, run_batch
 from engine.gates import options
 from engine.settings.loading import policy_of
@@ -58,7 +58,7 @@ def test_trades_that_share_a_market_are_not_taken_for_more_evidence():
 
 def test_with_no_premium_every_quote_brackets_its_true_value():
     for seed in range(10):
-        found = scene(NO_PREMIUM, np.random.default_rng(seed), "SPY", range(2, 15), 0.04)
+        found = trial_market(NO_PREMIUM, np.random.default_rng(seed), "SPY", range(2, 15), 0.04)
         puts = found.shown.chain.expiries[0].puts
         payoffs = np.maximum(np.array(puts.strikes)[:, None] - found.prices, 0) @ CHANCES
         values = math.exp(-0.04 * found.dte / 365) * payoffs

@@ -9,13 +9,13 @@ import polars as pl
 from engine.analysis.data import parquet
 from engine.analysis.data.estimate import ExpiryEstimate
 from engine.analysis.data.fetch import LIFE, Fetch
-from engine.analysis.data.folder import SIMULATED, HistoryFolder
+from engine.analysis.data.folder import HistoryFolder
 from engine.analysis.stored_data import StoredData
 from engine.brokers.alpaca import Alpaca
 from engine.common.clock import LoopClock
 from engine.common.virtual import run_virtual
 from engine.domain.contract import Right, contract_of
-from engine.domain.market import group_by_expiry
+from engine.domain.market import SIMULATED, group_by_expiry
 from engine.market.day_chain import DayChain
 from engine.market.sessions import nyse_calendar, weekly_expiries
 from engine.simulator.simulator import OPENING_DAY, Simulator

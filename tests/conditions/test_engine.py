@@ -8,7 +8,7 @@ from console.cli.show.status import lanes
 from engine.api import registry as r
 from engine.brokers.alpaca.wire import Reply
 from engine.common.errors import PounceError
-from engine.market.iv_history import IvHistory
+from engine.ledger.iv_history import IvHistory
 from engine.simulator.simulator import Simulator
 from tests.lanes import signalled
 from tests.lanes.signalled import started

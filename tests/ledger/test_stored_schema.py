@@ -31,11 +31,11 @@ from engine.execution.believed import Believed
 from engine.execution.latches import Latch, _Denial
 from engine.execution.outside import Outside
 from engine.ledger.codec import from_json, pack, to_json, unpack
+from engine.ledger.iv_history import IvHistory
 from engine.ledger.journal import Alarm, Tally
 from engine.ledger.last_known import LastKnown
 from engine.ledger.outcomes import DailyStanding, Outcome
 from engine.ledger.stored_names import stored_names
-from engine.market.iv_history import IvHistory
 from engine.scorecard.attribution import _Totals
 from engine.scorecard.followed_trades import FollowedTrade, _Today
 

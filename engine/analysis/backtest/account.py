@@ -3,7 +3,6 @@
 It approves what passes, as an operator would, and records what comes of it.
 """
 
-from calendar import FRIDAY
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from datetime import date
 from engine.ai.connect import models_of
 from engine.ai.research.library import Library
 from engine.analysis.backtest.broker import ACCOUNT, PastBroker
-from engine.analysis.backtest.history import DAY, Remarks, Step
+from engine.analysis.backtest.history import Remarks, Step
 from engine.analysis.backtest.market import PastData, PastEvents, PastFeed, PastMarkets
 from engine.analysis.backtest.overrides import Overrides
 from engine.analysis.backtest.record import AccountRecord, Fills
@@ -32,6 +31,7 @@ from engine.gates.chain import tripped_breaker
 from engine.gates.gate import AccountContext
 from engine.ledger.journal import Alarm, Journal
 from engine.ledger.memory import MemoryLedger
+from engine.market.sessions import last_session
 from engine.monitor.baselines import BaselineKeeper
 from engine.monitor.exposures import Exposures
 from engine.monitor.monitor import Monitor
@@ -47,7 +47,7 @@ from engine.trading.lanes.sources import LaneFactory
 from engine.trading.pipeline import Pipeline
 from engine.trading.rolls import Rolls
 
-_LONGEST_RUN_DAYS = 30  # real ones, for the model's tally
+_LONGEST_RUN_DAYS = 30  # of real time, over which the model's usage is added up
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,8 +155,8 @@ class BacktestAccount:
         # The provider bills by real days, so a day's caps hold for the whole run.
         models = models_of(settings, ledger, data, Clock())
         services = LaneServices(clock, policy, shared.library, journal, markets, data)
-        asked = models.proposer, models.client, settings.llm_windows_per_day
-        factory = LaneFactory(services, data, ledger, *asked, shared.plugins)
+        of_models = models.proposer, models.client, settings.llm_windows_per_day
+        factory = LaneFactory(services, data, ledger, *of_models, shared.plugins)
         self._lanes = lanes = {each.name: factory.lane(each) for each in self.policy.running}
         self._approvals = approvals = Approvals(
             clock, policy, ledger, journal, latches, broker, _as_gated
@@ -173,7 +173,7 @@ class BacktestAccount:
         self._trades = TradeLog(broker)
         self._outcomes: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
-        self._entered: set[str] = set()  # the lanes that have
+        self._entered: set[str] = set()  # the lanes that have made a trade
         self._last_refusals: dict[str, str] = {}  # by lane
         self._unanswered = 0
         self._equity: dict[date, float] = {}
@@ -219,10 +219,7 @@ class BacktestAccount:
         data = self._shared.data
         for position in self.book.open.values():
             # On its last day it is settled instead. Until 2015, some were dated the Saturday.
-            expiring = position.expiry in (
-                self._day,
-                self._day + DAY * (self._day.weekday() == FRIDAY),
-            )
+            expiring = position.expiry and last_session(position.expiry).day == self._day
             needs_quotes = data.has_chain(position.underlying) and not expiring
             for symbol in position.held if needs_quotes else ():
                 if data.quote(symbol) is None:
@@ -235,8 +232,8 @@ class BacktestAccount:
 
     def _check_breakers(self) -> None:
         self._broker.read_account()
-        standing = AccountContext("", self._portfolios.for_breakers(), self.policy)
-        if "breaker" not in self._latches.read() and (reason := tripped_breaker(standing)):
+        context = AccountContext("", self._portfolios.for_breakers(), self.policy)
+        if "breaker" not in self._latches.read() and (reason := tripped_breaker(context)):
             self._latches.set("breaker", reason)
             self._remarks.add("breaker", self._day, reason)
 
@@ -269,8 +266,9 @@ class BacktestAccount:
             self._approvals.resolve(trade.id, Status.VOIDED, text)
 
     def _on_decision(self, decision: Decision, status: Status) -> None:
-        telling = decision.attempt == 1 or decision.build.proposal
-        if telling and decision.lane not in self._entered and (refusal := decision.refusal):
+        # A later attempt that built nothing says less than the one before it.
+        informative = decision.attempt == 1 or decision.build.proposal
+        if informative and decision.lane not in self._entered and (refusal := decision.refusal):
             self._last_refusals[decision.lane] = refusal[1]
         self._refusals.update(check.title for check in decision.verdict.denials)
         self._outcomes.update([status] if status is not Status.PARKED else ())
@@ -302,7 +300,7 @@ class BacktestAccount:
         if alarm.key.startswith("plugin-"):
             self._fault = self._fault or alarm.text
 
-    def _idle(self, lane: Lane) -> str:
+    def _why_idle(self, lane: Lane) -> str:
         if not self._overrides.has_looked(lane.name):
             return f"The data has none of its symbols: {', '.join(lane.source.symbols)}"
         seen = (each.note for each in lane.source.watching)
@@ -314,7 +312,9 @@ class BacktestAccount:
                 text = f"{lane.name} made none. Its last decision: {refusal}"
                 self._remarks.add("no trade", None, text)
             else:
-                self._remarks.add("no decision", None, f"{lane.name} made none. {self._idle(lane)}")
+                self._remarks.add(
+                    "no decision", None, f"{lane.name} made none. {self._why_idle(lane)}"
+                )
         return AccountRecord(
             self._trades.all(self.book.open.values()),
             self._start_usd,

@@ -7,8 +7,8 @@ from pathlib import Path
 from engine.analysis.backtest.history import (
     DAY,
     EARLIEST,
-    JUMP,
-    JUST,
+    LEAST_JUMP,
+    SECOND,
     MarketSnapshot,
     PastBars,
     Remarks,
@@ -97,7 +97,7 @@ class BarHistory:
         self._span = span
         self._remarks = remarks
         self._instrument = instrument_of(steps.symbol)
-        self._days = [self._instrument.day_of(end - JUST) for end in steps.ends]
+        self._days = [self._instrument.day_of(end - SECOND) for end in steps.ends]
         self._calendar = nyse_calendar(self._days[0], self._days[-1])
 
     def snapshots(self) -> Iterator[MarketSnapshot]:
@@ -140,6 +140,6 @@ class BarHistory:
         if all(each[place] == each[place - 1] for each in columns):
             self._remarks.add("stale", day, "a bar repeats the one before it")
         move = steps.opens[place] / steps.closes[place - 1]
-        if not 1 / JUMP < move < JUMP:
+        if not 1 / LEAST_JUMP < move < LEAST_JUMP:
             text = f"the price jumps {move - 1:+.0%}; bars must be adjusted for splits"
             self._remarks.add("jump", day, text)

@@ -7,7 +7,7 @@ broker is late and can be wrong.
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from decimal import ROUND_CEILING, Decimal
 from itertools import chain, repeat
 
@@ -16,7 +16,7 @@ from engine.analysis.backtest.market import PastData, PastFeed
 from engine.analysis.backtest.record import Fills
 from engine.common.clock import Clock
 from engine.domain.broker import Account, OrderRequest
-from engine.domain.calendar import Session, market_day
+from engine.domain.calendar import market_day
 from engine.domain.client_id import Purpose
 from engine.domain.company_event import SPLIT
 from engine.domain.instrument import instrument_of
@@ -32,14 +32,13 @@ from engine.domain.regroup import at_expiry, with_change
 from engine.execution.book import PositionBook
 from engine.execution.entries import position_of
 from engine.execution.exit_orders import next_part
-from engine.market.sessions import nyse_calendar
+from engine.market.sessions import last_session
 from engine.monitor.monitor import symbols_of
 from engine.simulator.assets import FINEST
 
 ACCOUNT = "SIM-BACKTEST"
 _OPTIONS_LEVEL = 3
 _STOCK_MARGIN = Decimal("0.5")
-_WEEK = timedelta(weeks=1)
 
 
 class PastBroker:
@@ -217,7 +216,7 @@ class PastBroker:
             expiry = position.expiry
             if expiry is None or expiry > until.date():
                 continue
-            session: Session = nyse_calendar(expiry - _WEEK, expiry).sessions[-1]
+            session = last_session(expiry)
             if session.close <= until:
                 price = self._data.settlement(position.contracts[0], session.day)
                 self._book.put(position := at_expiry(position, price))

@@ -11,25 +11,22 @@ from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
 
-from engine.analysis.backtest.history import DAY, JUMP, MarketSnapshot, PastBars, Remarks
-from engine.analysis.data.folder import ESTIMATED
+from engine.analysis.backtest.history import DAY, LEAST_JUMP, MarketSnapshot, PastBars, Remarks
 from engine.common.errors import BadInput
 from engine.domain.calendar import Session
 from engine.domain.contract import Contract, Right, settles_at_open
-from engine.domain.market import Chain
+from engine.domain.market import ESTIMATED, Chain
 from engine.domain.split import USUAL_RATIOS
 from engine.domain.ticker import stock_of
 from engine.market.day_chain import BEFORE_CLOSE, DayChain
-from engine.market.files.market import DAYS_BEHIND, bar_scale
-from engine.market.sessions import nyse_calendar
-from engine.pricing.quotes import implied_spot
+from engine.market.files.market import bar_scale
+from engine.market.sessions import last_session, nyse_calendar, session_quoted
 
 _STALE_SHARE = 0.9  # of the bid quotes, unchanged from the chain before
 _OFF_CLOSE = 0.005
 _OFF_PARITY = 0.0005  # of a stated spot, beyond the bid-ask spreads
 _SHARE_TOUCH = 0.01  # for shares that are bought or sold beside options
-_FRONT_EXPIRIES = 6  # enough for `implied_spot` to find its three
-_LEAST_SPLIT = 1.2
+_LEAST_SCALE_CHANGE = 1.2
 _LONGEST_LOOK_AHEAD = 60 * DAY
 
 
@@ -48,10 +45,8 @@ class ChainHistory:
         self.problem = ""  # with the first day that gave no spot
 
     def snapshot(self, chain: DayChain, done: float) -> MarketSnapshot | None:
-        *_, earlier, session = nyse_calendar(chain.day - DAYS_BEHIND, chain.day).sessions
-        # Until the bell, the quotes are still those of the session before.
-        session = earlier if chain.at and chain.at < session.open else session
-        at = _placed(chain.at, session)
+        session = session_quoted(chain.day, chain.at)
+        at = _snapshot_time(chain.at, session)
         live = [each for each in chain.listed if _last_day(*each) >= session.day]
         if chain.day < self._first:
             spot = self._spot(chain, live, at) if live and chain.day == session.day else None
@@ -67,9 +62,11 @@ class ChainHistory:
             return None
         roots = {stock_of(root) for _, root in live} - {chain.underlying}
         symbol = min(roots, default=chain.underlying)
-        before = self._last_scale
+        before, earlier = self._last_scale, last_session(session.day - DAY)
         scale = self._bar_scale(Chain(chain.underlying, spot, at, ()), session.day, earlier.day)
-        has_split = bool(before and scale and not 1 / _LEAST_SPLIT < scale / before < _LEAST_SPLIT)
+        has_split = bool(
+            before and scale and not 1 / _LEAST_SCALE_CHANGE < scale / before < _LEAST_SCALE_CHANGE
+        )
         if not has_split and self._last and (ratio := _split_in_strikes(self._last, chain, spot)):
             has_split, self._bars = True, self._bars.split_on(session.day, ratio)
         bid, ask = round(spot - _SHARE_TOUCH, 2), round(spot + _SHARE_TOUCH, 2)
@@ -99,8 +96,7 @@ class ChainHistory:
         discount = math.exp(-self._rate * (expiry - at.date()).days / 365)
         if chain.spot and _keeps_parity(chain, expiry, root, chain.spot, discount):
             return chain.spot
-        front = tuple(chain.quotes(*each) for each in live[:_FRONT_EXPIRIES])
-        return implied_spot(front, at, self._rate) or chain.spot
+        return chain.implied_spot(live, at, self._rate)
 
     def _bar_scale(self, chain: Chain, day: date, earlier: date) -> float | None:
         if not (daily := self._bars.daily):
@@ -135,7 +131,7 @@ class ChainHistory:
         if snapshot.has_split:
             text = f"{snapshot.symbol} splits, so its positions close at the quotes before"
             self._remarks.add("split", snapshot.day, text)
-        elif not 1 / JUMP < (move := snapshot.spot / before.spot) < JUMP:
+        elif not 1 / LEAST_JUMP < (move := snapshot.spot / before.spot) < LEAST_JUMP:
             text = (
                 f"{snapshot.symbol} jumps {move - 1:+.0%}, which is run as a real move. If it is a "
                 "split, give --bars that are adjusted for it"
@@ -165,7 +161,7 @@ def with_splits_announced(snapshots: Iterable[MarketSnapshot]) -> Iterator[Marke
     yield from waiting
 
 
-def _placed(quoted_at: datetime | None, session: Session) -> datetime:
+def _snapshot_time(quoted_at: datetime | None, session: Session) -> datetime:
     latest = session.close - BEFORE_CLOSE
     within = quoted_at and session.open <= quoted_at < latest
     return quoted_at.astimezone(latest.tzinfo) if quoted_at and within else latest
@@ -175,7 +171,7 @@ def _placed(quoted_at: datetime | None, session: Session) -> datetime:
 def _last_day(expiry: date, root: str) -> date:
     """On which it trades. Vendors go on listing a contract that was settled that morning."""
     if settles_at_open(Contract(root, expiry, Right.PUT, Decimal(0))):
-        return nyse_calendar(expiry - DAYS_BEHIND, expiry).sessions[-1].day - DAY
+        return last_session(expiry).day - DAY
     return expiry
 
 
@@ -199,7 +195,7 @@ def _split_in_strikes(before: MarketSnapshot, chain: DayChain, spot: float) -> f
     A crash adds strikes, and never takes away those that were listed.
     """
     move, earlier = before.spot / spot, before.chain
-    if earlier is None or 1 / JUMP < move < JUMP:
+    if earlier is None or 1 / LEAST_JUMP < move < LEAST_JUMP:
         return None
     shared = sorted(chain.strips.keys() & earlier.strips.keys())
     # A history may lack the old contracts of every expiry that outlived the split.

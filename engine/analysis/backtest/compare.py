@@ -10,36 +10,39 @@ _TOO_FEW = (
     f"There are too few trades to tell: it takes {LEAST_COUNT} closed ones, in {LEAST_PERIODS} "
     "separate periods that are each twice as long as a trade, and at least a week."
 )
-_ALONE = {
+_OF_ONE_RUN = {
     "above": "It made money over these days by more than chance explains, which is no forecast.",
     "below": "It lost money over these days by more than chance explains.",
     "unclear": "The result cannot be told from zero.",
     "too_few": _TOO_FEW,
 }
-_BESIDE = {
+_OF_TWO_RUNS = {
     "above": "The second run made more for its risk, by more than chance explains.",
     "below": "The second run made less for its risk, by more than chance explains.",
     "unclear": "The difference cannot be told from chance.",
     "too_few": _TOO_FEW,
 }
-_SAME_GROUND = "source", "basis", "lane", "symbol", "first_day", "last_day", "start_equity"
+_CONDITIONS_OF_A_RUN = "source", "basis", "lane", "symbol", "first_day", "last_day", "start_equity"
 
 
 def finding(estimate: Estimate | None) -> str:
-    return _ALONE[estimate.verdict] if estimate else _TOO_FEW
+    return _OF_ONE_RUN[estimate.verdict] if estimate else _TOO_FEW
 
 
 def compare(first: Backtest, second: Backtest) -> Comparison:
     ours, theirs = sample_of(first.trade_list), sample_of(second.trade_list)
     gap = difference(theirs, ours) if ours and theirs else None
-    ground = _changes(
-        *({name: str(getattr(run, name)) for name in _SAME_GROUND} for run in (first, second))
+    unlike = _changes(
+        *(
+            {name: str(getattr(run, name)) for name in _CONDITIONS_OF_A_RUN}
+            for run in (first, second)
+        )
     )
     keys = [{(t.opened.date(), t.legs, t.qty) for t in run.trade_list} for run in (first, second)]
-    findings = [_BESIDE[gap.verdict] if gap else _TOO_FEW]
+    findings = [_OF_TWO_RUNS[gap.verdict] if gap else _TOO_FEW]
     if keys[0] == keys[1] and first.pnl == second.pnl and ours == theirs:
         gap, findings = None, ["Both runs made the same trades."]
-    if ground:
+    if unlike:
         findings.append(
             "The runs differ in more than their settings, so they are not like for like."
         )
@@ -52,7 +55,7 @@ def compare(first: Backtest, second: Backtest) -> Comparison:
     return Comparison(
         first=summary_of(first),
         second=summary_of(second),
-        changes=(*ground, *_changes(first.settings, second.settings)),
+        changes=(*unlike, *_changes(first.settings, second.settings)),
         first_on_risk=first.on_risk,
         second_on_risk=second.on_risk,
         on_risk_difference=gap,

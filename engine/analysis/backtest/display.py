@@ -71,7 +71,7 @@ def run_headline(run: Backtest) -> list[tuple[str, str, str]]:
     lost = run.trades - run.wins - run.open_trades
     still_open = f", {run.open_trades} open at {dollars(run.open_pnl)}" * bool(run.open_trades)
     share = f"{return_words(100 * run.pnl / run.start_equity)} of {money(run.start_equity)}"
-    on_risk, interval = _apart(run.on_risk)
+    on_risk, interval = _value_and_interval(run.on_risk)
     yearly = own and own.yearly_pct is not None
     return [
         ("P&L", dollars(run.pnl), f"{share}, after {money(run.fees, 2)} of fees"),
@@ -83,8 +83,7 @@ def run_headline(run: Backtest) -> list[tuple[str, str, str]]:
     ]
 
 
-def _apart(estimate: Estimate | None) -> tuple[str, str]:
-    """Its value and its interval."""
+def _value_and_interval(estimate: Estimate | None) -> tuple[str, str]:
     if estimate is None:
         return UNKNOWN, UNKNOWN
     return f"{estimate.value:+.1%}", f"{estimate.low:+.1%} to {estimate.high:+.1%}"
@@ -255,7 +254,7 @@ def comparison_table(pair: Comparison) -> ScoreTable:
         ("Trades", *(f"{x.trades:,}" for x in runs), f"{pair.shared_trades} in both"),
         ("P&L", *map(dollars, (first.pnl, second.pnl, pair.pnl_difference))),
         *zip(measures, *map(_performance_cells, pair.performances), ("", "", ""), strict=True),
-        *zip(("P&L on risk", "95% interval"), *map(_apart, on_risk), strict=True),
+        *zip(("P&L on risk", "95% interval"), *map(_value_and_interval, on_risk), strict=True),
     ]
     headings = "", f">Run {first.id}", f">Run {second.id}", ">Difference"
     return ScoreTable("Side by side", headings, rows, "")

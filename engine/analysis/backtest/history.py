@@ -23,8 +23,9 @@ EARLIEST = date(2004, 2, 9)
 LATEST = date(2099, 12, 31)
 MOST_OF_A_KIND = 500
 DAY = timedelta(days=1)
-JUST = timedelta(seconds=1)
-JUMP = 1.45  # a three-for-two split is the smallest usual one
+SECOND = timedelta(seconds=1)
+# A move by this factor may be a split. Three for two is the smallest usual one.
+LEAST_JUMP = 1.45
 
 
 class PastBars:
@@ -37,7 +38,7 @@ class PastBars:
     def daily(self) -> tuple[Bar, ...]:
         if (each := self.candles("1Day")) is None:
             return ()
-        days = (instrument_of(each.symbol).day_of(end - JUST) for end in each.ends)
+        days = (instrument_of(each.symbol).day_of(end - SECOND) for end in each.ends)
         return tuple(map(Bar, days, each.opens, each.highs, each.lows, each.closes))
 
     def split_on(self, day: date, ratio: float) -> "PastBars":

@@ -11,7 +11,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from operator import attrgetter
 
-from engine.analysis.backtest.history import JUMP, MarketSnapshot, Remarks, Step
+from engine.analysis.backtest.history import LEAST_JUMP, MarketSnapshot, Remarks, Step
 from engine.brokers.protocols import Listener
 from engine.common.clock import Clock, LoopClock
 from engine.common.errors import BadInput
@@ -24,11 +24,12 @@ from engine.domain.market import Bar, ExpiryQuotes, Market, Quote
 from engine.domain.review import Headline
 from engine.domain.signal import Candles, Timeframe
 from engine.domain.ticker import root_of, underlying_of_root
+from engine.ledger.iv_history import IvHistory
 from engine.ledger.ledger import Ledger
 from engine.market.event_calendar import EventCalendar
 from engine.market.feed import QuoteFeed
 from engine.market.files.market import before_split
-from engine.market.iv_history import Imported, IvHistories, IvHistory
+from engine.market.iv_history import Imported, IvHistories
 from engine.market.markets import Markets
 from engine.market.sessions import nyse_calendar
 from engine.pricing.surface import Surface
@@ -212,7 +213,7 @@ class PastData:
 def _check_same_shares(snapshot: MarketSnapshot, before: MarketSnapshot | None) -> None:
     """A spot lane and an option lane share one price of a symbol."""
     mixed = before and before.day == snapshot.day and bool(before.chain) != bool(snapshot.chain)
-    if before and mixed and not 1 / JUMP < snapshot.spot / before.spot < JUMP:
+    if before and mixed and not 1 / LEAST_JUMP < snapshot.spot / before.spot < LEAST_JUMP:
         raise BadInput(
             f"On {snapshot.day}, {snapshot.symbol}'s bars and chains give {before.spot:,.2f} and "
             f"{snapshot.spot:,.2f}, as when bars are adjusted for a later split. Run the spot lane "

@@ -30,7 +30,7 @@ _RARE = 0.05
 _CALMEST = 0.1  # of a setting's volatility, for a draw that misses all its trades
 
 
-class Tried(NamedTuple):
+class SettingResult(NamedTuple):
     """What is kept of one setting's account."""
 
     earlier: SweepPart
@@ -48,7 +48,7 @@ def earlier_count(days: Sequence[date]) -> int:
     return count
 
 
-def tried_of(account: AccountRecord) -> Tried:
+def setting_result(account: AccountRecord) -> SettingResult:
     days, values = list(account.equity), list(account.equity.values())
     cut, a_year = earlier_count(days), steps_a_year(days)
     returns = returns_of(values, account.start_equity_usd)
@@ -57,7 +57,7 @@ def tried_of(account: AccountRecord) -> Tried:
         values[cut - 1] - account.start_equity_usd,
         values[-1] - values[cut - 1],
     )
-    return Tried(
+    return SettingResult(
         SweepPart(sharpe_of(returns[:cut], a_year), round(earlier_usd, 2), opened),
         SweepPart(
             sharpe_of(returns[cut:], a_year), round(later_usd, 2), len(account.trades) - opened
@@ -66,12 +66,12 @@ def tried_of(account: AccountRecord) -> Tried:
     )
 
 
-def best_of(tried: Sequence[Tried]) -> int:
+def best_of(tried: Sequence[SettingResult]) -> int:
     """The first of those with the highest Sharpe ratio in the earlier days."""
     return max(range(len(tried)), key=lambda place: tried[place].earlier.score)
 
 
-def ranked(keys: Sequence[SweepKey], tried: Sequence[Tried], days: Sequence[date]) -> Sweep:
+def ranked(keys: Sequence[SweepKey], tried: Sequence[SettingResult], days: Sequence[date]) -> Sweep:
     """`tried` is in the grid's order."""
     cut, a_year, best = earlier_count(days), steps_a_year(days), best_of(tried)
     returns, chosen = np.column_stack([each.returns for each in tried]), tried[best]

@@ -24,10 +24,10 @@ from engine.analysis.backtest.overrides import USUAL_EQUITY_USD, Overrides, scal
 from engine.analysis.backtest.record import HistoryRecord, Variant
 from engine.analysis.backtest.request import BacktestRequest, check, settings_of
 from engine.analysis.backtest.sources import History
-from engine.analysis.data.folder import ESTIMATED, QUOTES, SIMULATED
 from engine.analysis.stored_data import StoredData
 from engine.analysis.workers import Progress
 from engine.common.virtual import run_virtual
+from engine.domain.market import ESTIMATED, QUOTES, SIMULATED
 from engine.domain.policy import Policy
 from engine.ledger.memory import MemoryLedger
 from engine.ledger.reader import Reader
@@ -43,7 +43,7 @@ _LONG_WEEKEND = 3 * DAY
 
 
 @dataclass(frozen=True, slots=True)
-class _Asked:
+class _AccountSetup:
     """One account, before it is opened."""
 
     variant: Variant
@@ -64,16 +64,16 @@ def run_history(
     variants: Sequence[Variant],
     progress: Progress = lambda _: None,
 ) -> HistoryRecord:
-    home, remarks, asked = data_folder(sources), Remarks(), []
+    home, remarks, setups = data_folder(sources), Remarks(), []
     check(request, home)
     for variant in variants:
         own = request.with_changes(variant.changes)
-        asked.append(_Asked(variant, own, settings_of(own, sources)))
-    plugins = tuple(map(admitted, read_plugins(home, asked[0].settings.running)))
-    settings = [each.settings for each in asked]
+        setups.append(_AccountSetup(variant, own, settings_of(own, sources)))
+    plugins = tuple(map(admitted, read_plugins(home, setups[0].settings.running)))
+    settings = [each.settings for each in setups]
     history = History(request, settings, plugins, StoredData(home), remarks, progress)
     research = asyncio.run(_research(request.research)) if request.research else []
-    run = _Run(request, asked, history, plugins, research, remarks)
+    run = _Run(request, setups, history, plugins, research, remarks)
     return run_virtual(run.through(progress), waits=True)
 
 
@@ -86,15 +86,20 @@ class _Run:
     def __init__(
         self,
         request: BacktestRequest,
-        asked: Sequence[_Asked],
+        setups: Sequence[_AccountSetup],
         history: History,
         plugins: Sequence[Plugin],
         research: list[tuple[datetime, Record]],
         remarks: Remarks,
     ) -> None:
-        self._request, self._asked, self._history, self._remarks = request, asked, history, remarks
+        self._request, self._setups, self._history, self._remarks = (
+            request,
+            setups,
+            history,
+            remarks,
+        )
         self._accounts: list[BacktestAccount] = []
-        settings, clock = asked[0].settings, PastClock()
+        settings, clock = setups[0].settings, PastClock()
         data = PastData(clock, remarks)
         if request.demo:  # A simulated stock has no earnings.
             events = PastEvents(data, clock, funds=set(chain(*history.underlyings.values())))
@@ -113,7 +118,7 @@ class _Run:
         return [(self._shared.data.current, self._history.conditions)]
 
     def _open_accounts(self, first: Step) -> None:
-        for each in self._asked:
+        for each in self._setups:
             overrides = Overrides(each.policy, each.request.given, self._history.underlyings)
             overrides.at(first)
             scale = int(max(map(scale_of, first)))

@@ -34,9 +34,9 @@ from engine.domain.policy import BREAKOUT, MEAN_REVERSION
 from engine.domain.signal import Candles, Timeframe
 from engine.domain.strategy import Strategy
 from engine.domain.ticker import is_ticker, underlying_of_root
+from engine.ledger.iv_history import Daily
 from engine.market.files.archive import Archive, Page
 from engine.market.files.bars import symbol_of_bars
-from engine.market.iv_history import Daily
 from engine.market.sessions import nyse_calendar
 from engine.pricing import iv30
 from engine.pricing.horizon import YEAR
@@ -196,7 +196,7 @@ class _ChainSource(_Source):
     def _add_files(self, wanted: tuple[str, ...], progress: Progress) -> None:
         """Chains of one underlying that no lane names stand in for the lanes' own."""
         archives = [self._archive(path, self._named) for path in self._request.chains]
-        begun = [_peeked(archive.pages(progress)) for archive in archives]
+        begun = [_first_underlyings(archive.pages(progress)) for archive in archives]
         found = sorted({name for names, _ in begun for name in names})
         stands_in = bool(found) and not set(found) & set(wanted)
         if stands_in:
@@ -332,7 +332,7 @@ class _BarSource(_Source):
         return True
 
 
-def _peeked(pages: Iterator[Page]) -> tuple[list[str], Iterator[Page]]:
+def _first_underlyings(pages: Iterator[Page]) -> tuple[list[str], Iterator[Page]]:
     """The underlyings of the first day that has any, and all the pages."""
     read = []
     for page in pages:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from engine.analysis.backtest.changes import names_for
-from engine.analysis.backtest.ranking import Tried, best_of, ranked, tried_of
+from engine.analysis.backtest.ranking import SettingResult, best_of, ranked, setting_result
 from engine.analysis.backtest.record import Variant
 from engine.analysis.backtest.request import BacktestRequest, check, settings_of
 from engine.analysis.backtest.store import Store
@@ -26,8 +26,8 @@ MOST_SETTINGS = 500
 Share = dict[int, Variant]  # by its place in the grid
 
 
-class _Ran(NamedTuple):
-    tried: dict[int, Tried]
+class _WorkerResult(NamedTuple):
+    tried: dict[int, SettingResult]
     best: Backtest  # the run of the share's best setting
 
 
@@ -40,7 +40,7 @@ def sweep(
     check(request, home := data_folder(sources))
     variants = _grid(keys, request, sources)
     settings = [_checked(request.with_changes(each.changes), sources) for each in variants]
-    shares = [{n: variants[n] for n in places} for places in shared_out(settings, cores())]
+    shares = [{n: variants[n] for n in places} for places in split_among_workers(settings, cores())]
     ran = together(partial(_run_share, request, sources), shares, progress)
     by_place = {place: each for share in ran for place, each in share.tried.items()}
     tried = [by_place[place] for place in range(len(variants))]
@@ -81,7 +81,7 @@ def _checked(request: BacktestRequest, sources: Sources) -> Settings:
         raise BadInput(text.replace("--set takes", "--sweep or --set takes")) from None
 
 
-def shared_out(settings: Sequence[Settings], workers: int) -> list[list[int]]:
+def split_among_workers(settings: Sequence[Settings], workers: int) -> list[list[int]]:
     """Equal shares of their places. Those that choose entries alike stay together, since a
     worker then builds each entry once for all of them."""
 
@@ -96,17 +96,17 @@ def shared_out(settings: Sequence[Settings], workers: int) -> list[list[int]]:
 
 def _run_share(
     request: BacktestRequest, sources: Sources, share: Share, progress: Progress
-) -> _Ran:
+) -> _WorkerResult:
     # These load Polars, and a process that has loaded it cannot fork its workers.
     from engine.analysis.backtest.results import result_of
     from engine.analysis.backtest.run import run_history
 
     variants = list(share.values())
     history = run_history(request, sources, variants, progress)
-    tried = [tried_of(account) for account in history.accounts]
+    tried = [setting_result(account) for account in history.accounts]
     best = best_of(tried)
     asked, kept = request.with_changes(variants[best].changes), (history.accounts[best],)
     result = result_of(
         asked, _checked(asked, sources), [Variant()], replace(history, accounts=kept)
     )
-    return _Ran(dict(zip(share, tried, strict=True)), result)
+    return _WorkerResult(dict(zip(share, tried, strict=True)), result)

@@ -5,9 +5,8 @@ entry is judged by what its first legs were worth at their expiry's close, whate
 """
 
 import math
-from calendar import SATURDAY
 from collections.abc import Collection, Iterable, Mapping
-from datetime import date, timedelta
+from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -16,10 +15,11 @@ from engine.analysis.backtest.summary import BacktestTrade, WinCheck
 from engine.domain.legs import Leg, Side
 from engine.domain.payoff import payoff_of
 from engine.ledger.outcomes import week_of
+from engine.market.sessions import last_session
 from engine.scorecard.intervals import WeeklySample, mean, pooled
 
 
-class _Judged(NamedTuple):
+class _AtExpiry(NamedTuple):
     trade: BacktestTrade
     predicted: float
     expiry: date
@@ -55,17 +55,17 @@ def win_check(
 
 def _at_expiry(
     trade: BacktestTrade, closes: Mapping[str, Curve], splits: Collection[date]
-) -> _Judged | None:
+) -> _AtExpiry | None:
     legs = tuple(Leg(each.symbol, Side(each.side), each.ratio) for each in trade.legs)
     expiries = {expiry for leg in legs if (expiry := leg.instrument.expiry)}
     if trade.predicted_win is None or len(expiries) != 1:
         return None
     [expiry] = expiries
-    expiry -= timedelta(expiry.weekday() == SATURDAY)  # Monthlies were so dated until 2015.
+    expiry = last_session(expiry).day  # Until 2015, monthlies were dated the Saturday.
     close = closes.get(trade.symbol, {}).get(expiry)
     if close is None or any(trade.opened.date() < day <= expiry for day in splits):
         return None
     payoff = payoff_of(legs)
     paid_usd = Decimal(str(trade.entry_price)) * payoff.multiplier
     won = payoff.value_usd(Decimal(str(close))) > paid_usd
-    return _Judged(trade, trade.predicted_win, expiry, won)
+    return _AtExpiry(trade, trade.predicted_win, expiry, won)

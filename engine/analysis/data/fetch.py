@@ -8,8 +8,8 @@ from itertools import groupby
 
 from engine.analysis.data import parquet
 from engine.analysis.data.estimate import ExpiryEstimate
-from engine.analysis.data.folder import BARS_BEFORE, ESTIMATED
-from engine.analysis.stored_data import Series, StoredData, bar_series, chain_series
+from engine.analysis.data.folder import BARS_BEFORE
+from engine.analysis.stored_data import Series, StoredData, bar_series, chain_series, stored_days
 from engine.brokers.alpaca import Alpaca
 from engine.brokers.protocols import Throttled, Unclear
 from engine.common.clock import Clock
@@ -18,6 +18,7 @@ from engine.common.home import is_simulated
 from engine.domain.calendar import market_day
 from engine.domain.company_event import EX_DIVIDEND, SPLIT
 from engine.domain.contract import Contract, Right
+from engine.domain.market import ESTIMATED
 from engine.domain.ticker import root_of, settles_in_cash
 from engine.market.day_chain import DayChain
 from engine.market.sessions import weekly_expiries
@@ -74,8 +75,7 @@ class Fetch:
         actions = await broker.corporate_actions(symbol, first - LIFE, last + LIFE)
         self._splits = [each.day for each in actions if each.kind == SPLIT]
         self._dividends = {each.day: each.amount for each in actions if each.kind == EX_DIVIDEND}
-        parquet.fold_recorded(folder, symbol)
-        known = {each.day for each in parquet.stored_days(folder, symbol)}
+        known = {each.day for each in stored_days(folder, symbol)}
         wanted, left_out, done = [day for day in days if day not in known], [], 0
         folder.keep_bars(symbol, bars)
         show(done, len(wanted))
@@ -89,7 +89,7 @@ class Fetch:
                 f"Too few of {symbol}'s options traded from {first} to {last} to estimate any "
                 "quotes. Check that it has options, or try other dates."
             )
-        stored = chain_series(folder, symbol, parquet.stored_days(folder, symbol))
+        stored = chain_series(folder, symbol, stored_days(folder, symbol))
         stored.append(bar_series(folder, symbol, folder.bars(symbol)))
         return Fetched(symbol, done - len(left_out), len(days) - done, left_out, stored)
 

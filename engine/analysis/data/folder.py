@@ -2,6 +2,7 @@
 
 SPY/2026-05.parquet      a month of chains
 SPY/2026-06-08.csv.gz    a day that the engine recorded, until a command moves it into its month
+SPY/.days.json           the days in each month, so that listing them needs no Polars
 SPY-bars.csv             daily bars
 """
 
@@ -14,14 +15,14 @@ from dataclasses import astuple, dataclass
 from datetime import UTC, date, timedelta
 from decimal import Decimal
 from pathlib import Path
+from typing import NamedTuple
 
 from engine.common.errors import BadInput, PounceError
 from engine.common.home import make_private_folder, write_private
 from engine.domain.calendar import market_day
 from engine.domain.contract import Contract, Right
-from engine.domain.market import Bar, Chain
+from engine.domain.market import QUOTES, SIMULATED, Bar, Chain
 
-QUOTES, ESTIMATED, SIMULATED = "quotes", "estimated", "simulated"
 COLUMNS = (
     *("underlying", "quote_date", "quote_time", "root", "expiration", "option_type", "strike"),
     *("bid", "ask", "underlying_price", "open_interest", "basis"),
@@ -29,6 +30,12 @@ COLUMNS = (
 BARS_BEFORE = timedelta(days=400)  # the first chain, for the longest indicators
 _BAR_COLUMNS = "date", "open", "high", "low", "close"
 _BARS = "-bars.csv"
+
+
+class StoredDay(NamedTuple):
+    day: date
+    basis: str
+    spot: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +54,9 @@ class HistoryFolder:
 
     def recorded(self, symbol: str) -> list[Path]:
         return sorted((self.path / symbol).glob("????-??-??.csv.gz"))
+
+    def day_index(self, symbol: str) -> Path:
+        return self.path / symbol / ".days.json"
 
     def bar_file(self, symbol: str) -> Path:
         return self.path / f"{symbol}{_BARS}"

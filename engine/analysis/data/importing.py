@@ -7,22 +7,20 @@ from datetime import date, datetime
 from pathlib import Path
 
 from engine.analysis.data import parquet
-from engine.analysis.data.folder import QUOTES, SIMULATED, HistoryFolder, bars_beside
-from engine.analysis.data.parquet import EVERY_DAY, StoredDay
+from engine.analysis.data.folder import HistoryFolder, StoredDay, bars_beside
 from engine.analysis.stored_data import Series, StoredData, bar_series, chain_series, iv_series
 from engine.common.errors import BadInput
 from engine.domain.calendar import USUAL_CLOSE, market_day
+from engine.domain.market import QUOTES, SIMULATED
 from engine.domain.ticker import is_ticker
 from engine.market.day_chain import DayChain
 from engine.market.files import bars as bar_files
 from engine.market.files import iv as iv_files
-from engine.market.files.archive import Archive, Page
+from engine.market.files.archive import EVERY_DAY, Archive, Page
 from engine.market.files.chain_tables import UNNAMED_ROOT
 from engine.market.sessions import nyse_calendar
-from engine.pricing.quotes import implied_spot
 
 _MOST_ROWS_HELD = 1_000_000
-_SPOT_EXPIRIES = 6  # The front ones are enough to imply a spot.
 
 
 class Import:
@@ -111,8 +109,7 @@ class Import:
         day, is_open = chain.day, bool(nyse_calendar(chain.day, chain.day).sessions)
         now = chain.at or datetime.combine(day, USUAL_CLOSE)
         live = [each for each in chain.listed if each[0] >= day]
-        front = tuple(chain.quotes(*each) for each in live[:_SPOT_EXPIRIES])
-        spot = implied_spot(front, now, self._rate) or chain.spot
+        spot = chain.implied_spot(live, now, self._rate)
         if not is_ticker(chain.underlying):
             problem = f"{chain.underlying:.20} is not a ticker."
         elif day > self._today:

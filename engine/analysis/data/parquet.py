@@ -4,29 +4,22 @@ import io
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import UTC, date
+from datetime import UTC
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from engine.analysis.data.folder import COLUMNS, ESTIMATED, HistoryFolder, damaged, write_whole
+from engine.analysis.data.folder import COLUMNS, HistoryFolder, StoredDay, damaged, write_whole
+from engine.domain.market import ESTIMATED
 from engine.market.day_chain import DayChain
-from engine.market.files.archive import Archive
+from engine.market.files.archive import EVERY_DAY, Archive
 
-EVERY_DAY = date(2000, 1, 1), date(2099, 12, 31)
 _DAY, _BASIS = "quote_date", "basis"
 _STRIP = pl.Schema({"expiration": pl.Date(), "root": pl.String(), "option_type": pl.String()})
 
 log = logging.getLogger(__name__)
-
-
-class StoredDay(NamedTuple):
-    day: date
-    basis: str
-    spot: float
 
 
 def keep(folder: HistoryFolder, chains: Iterable[DayChain]) -> None:
@@ -50,10 +43,9 @@ def fold_recorded(folder: HistoryFolder, symbol: str) -> None:
                 path.unlink()
 
 
-def stored_days(folder: HistoryFolder, symbol: str) -> list[StoredDay]:
-    wanted = _DAY, _BASIS, "underlying_price"
-    months = (_read(path, wanted).unique(_DAY).sort(_DAY) for path in folder.months(symbol))
-    return [StoredDay(*row) for month in months for row in month.iter_rows()]
+def days_in(month: Path) -> list[StoredDay]:
+    days = _read(month, (_DAY, _BASIS, "underlying_price")).unique(_DAY).sort(_DAY)
+    return [StoredDay(*row) for row in days.iter_rows()]
 
 
 def _recorded_chain(path: Path, symbol: str) -> DayChain | None:

@@ -28,7 +28,7 @@ from engine.trading.decide import rederive, reviewed
 _MOST_DIFFERENCES = 25  # for one decision
 _SENTENCES = ".title", ".reason", ".brief", ".abstained", ".why_lost"
 _UNREADABLE = sqlite3.Error, zlib.error, msgspec.DecodeError, ValidationError, ArithmeticError
-_SENSELESS = ArithmeticError, LookupError, TypeError, ValueError, PounceError
+_BAD_INPUTS = ArithmeticError, LookupError, TypeError, ValueError, PounceError
 # Another processor's sums differ in their last bits, and the fit magnifies that. Prices, sizes and
 # results are not floats, and must be equal.
 RELATIVE, ABSOLUTE = 1e-9, 1e-7
@@ -73,7 +73,7 @@ def _check(id: int, row: Row | None, changes: Changes) -> Mismatch | Flip | None
     market = _stored_market(row.market) if row.market else None
     try:
         again = _derived(stored, market, policy)
-    except _SENSELESS as error:
+    except _BAD_INPUTS as error:
         return Mismatch(id, "; ".join([*problems, f"its inputs make no sense: {error!r:.120}"]))
     # A later version may word a reason better. An edit to one breaks the seal, and is then named.
     skipped = () if problems else _SENTENCES
@@ -118,7 +118,7 @@ def _policy(body: bytes) -> Policy:
 
 def differences(stored: object, replayed: object, path: str = "") -> Iterator[Difference]:
     """Where two values differ, field by field."""
-    if stored == replayed or _noise(stored, replayed):
+    if stored == replayed or _nearly_equal(stored, replayed):
         return
     ours, theirs = _parts(stored), _parts(replayed)
     if ours is None or theirs is None:
@@ -130,7 +130,7 @@ def differences(stored: object, replayed: object, path: str = "") -> Iterator[Di
             yield from differences(one, other, f"{path}.{name}" if path else name)
 
 
-def _noise(one: object, other: object) -> bool:
+def _nearly_equal(one: object, other: object) -> bool:
     if not (isinstance(one, float) and isinstance(other, float | int)):
         return False
     neither_known = math.isnan(one) and math.isnan(other)

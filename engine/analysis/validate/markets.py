@@ -60,16 +60,16 @@ _SHOCKS, CHANCES = _law()
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class TrialMarket:
     shown: Market  # all that the builder and the gates are given
     dte: int
     prices: Floats  # what the underlying may truly be at that expiry, with CHANCES
     outcome: int  # which of those it turns out to be
 
 
-def scene(
+def trial_market(
     world: MarketRegime, random: np.random.Generator, symbol: str, dtes: range, rate: float
-) -> Scene:
+) -> TrialMarket:
     vol = math.exp(random.uniform(*np.log(_VOLS)))
     implied = vol * world.premium * math.exp(world.premium_spread * random.standard_normal())
     spot = round(random.uniform(*_SPOTS), 2)
@@ -84,7 +84,9 @@ def scene(
     chain, no_events = Chain(symbol, spot, NOW, expiries), KnownEvents(fund=True)
     shown = Market(chain, _bars(random, spot, vol), _CALENDAR, events=no_events)
     truth = _prices(spot, expiry, vol, rate + world.drift)
-    return Scene(shown, (expiry - _TODAY).days, truth, int(random.choice(truth.size, p=CHANCES)))
+    return TrialMarket(
+        shown, (expiry - _TODAY).days, truth, int(random.choice(truth.size, p=CHANCES))
+    )
 
 
 def _prices(spot: float, expiry: date, vol: float, growth: float) -> Floats:

@@ -12,10 +12,10 @@ from engine.analysis.validate.statistics import Mean, enough, interval
 from engine.analysis.validate.trials import (
     BUILT,
     ECONOMIC,
-    IDEAS,
     OPERATIONAL,
     PNL,
     PREDICTED_EV,
+    SPREADS_TRIED,
     TRUE_EV,
     TrialBatch,
     run_batch,
@@ -77,17 +77,17 @@ def validate(
     policy: Policy, trials: int, seeds: range, workers: int, progress: Callable[[int, int], None]
 ) -> Study:
     """`trials` is rounded up, so that each world and seed has the same number of whole markets."""
-    each = -(-trials // (len(_WORLDS) * len(seeds) * len(IDEAS)))
+    each = -(-trials // (len(_WORLDS) * len(seeds) * len(SPREADS_TRIED)))
     batches = [
         TrialBatch(world, seed, range(each)[first : first + _MARKETS_A_BATCH], policy)
         for world in _WORLDS
         for seed in seeds
         for first in range(0, each, _MARKETS_A_BATCH)
     ]
-    total, done, parts = each * len(_WORLDS) * len(seeds) * len(IDEAS), 0, []
+    total, done, parts = each * len(_WORLDS) * len(seeds) * len(SPREADS_TRIED), 0, []
     for rows in in_order(run_batch, batches, workers):
         parts.append(rows)
-        done += len(rows) * len(IDEAS)
+        done += len(rows) * len(SPREADS_TRIED)
         progress(done, total)
     by_world = np.split(np.concatenate(parts), len(_WORLDS))
     return Study(

@@ -22,14 +22,20 @@ from engine.common.errors import BadInput, PounceError
 from engine.common.home import AccountFolder
 from engine.common.masking import MASK
 from engine.ledger.database import SCHEMA_VERSION
-from engine.settings.sources import MAX_FILE_BYTES, Sources, data_folder, read_file
+from engine.settings.sources import (
+    MAX_FILE_BYTES,
+    SECRET_NAME,
+    Sources,
+    data_folder,
+    read_file,
+    secrets_in,
+)
 
 FORMAT = 1
 MANIFEST, LEDGER, LANES = "manifest.json", "ledger.sqlite", "lanes.json"
 SETTINGS, LIMITS = "settings.json", "limits.json"
 DRAFT_PREFIX = ".pounce-backup-"
 _STRATEGY = re.compile(r"strategies/[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,200}\.(?i:toml|py|txt)")
-_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PHONE_URL|HEARTBEAT_URL|NOTIFY_URLS?)$")
 # An address decides where a key is sent, and a path belongs to one machine. No backup may set them.
 _LOCAL = re.compile(r"(_URLS?|_FILE|_PYTHON|^POUNCE_HOME|^POUNCE_ACCOUNT)$")
 _SHORTEST_SECRET = 16  # A stand-in key for the simulator may be a common word.
@@ -70,7 +76,7 @@ class Contents:
 def is_kept(name: str) -> bool:
     """Whether a backup holds this setting."""
     is_ours = re.fullmatch(r"POUNCE_[A-Z0-9_]+", name)
-    return bool(is_ours and not _SECRET.search(name) and not _LOCAL.search(name))
+    return bool(is_ours and not SECRET_NAME.search(name) and not _LOCAL.search(name))
 
 
 def kept_values(sources: Sources) -> dict[str, str]:
@@ -145,17 +151,9 @@ def _small_files(
     written[SETTINGS] = _as_json(kept_values(sources))
     written[LIMITS] = _as_json(kept_values(read_file(folder.limits)))
     files = dict(written)
-    for secret in _secrets(sources):
+    for secret in (os.fsencode(x) for x in secrets_in(sources) if len(x) >= _SHORTEST_SECRET):
         files = {name: body.replace(secret, MASK.encode()) for name, body in files.items()}
     return files, tuple(name for name in files if files[name] != written[name])
-
-
-def _secrets(sources: Sources) -> list[bytes]:
-    values = [given.value for name, given in sources.items() if _SECRET.search(name)]
-    if phone := sources.get("POUNCE_PHONE_URL"):
-        values.append(phone.value.rstrip("/").rpartition("/")[2])
-    words = (word for value in values for word in value.replace(",", " ").split())
-    return [os.fsencode(word) for word in words if len(word) >= _SHORTEST_SECRET]
 
 
 def _copy_ledger(ledger: Path, to: Path) -> str:

@@ -22,7 +22,8 @@ from engine.common.home import AccountFolder, account_folder
 from engine.domain.broker import Account
 from engine.domain.calendar import market_day
 from engine.ledger.database import verify
-from engine.settings.fields import SHORTEST_SAFE_TOPIC, Settings
+from engine.settings.fields import Settings
+from engine.settings.sources import SHORTEST_SAFE_TOPIC
 
 
 async def run_checks(settings: Settings, home: Path) -> list[Diagnosis]:

@@ -1,7 +1,7 @@
 """Many days of chains, from a folder or from one file, with a few weeks in memory at a time.
 
-Every file is first surveyed for its days, and cut into pieces. A piece of a Parquet file that is
-in date order is read when its turn comes. Other quotes wait for their day in a temporary file.
+Each file's dates are read first, and it is cut into pieces by them. A piece of a Parquet file that
+is in date order is read when its turn comes. Other quotes wait for their day in a temporary file.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -29,10 +29,12 @@ from engine.market.files.chain_tables import (
     Roots,
 )
 from engine.market.files.chains import NONE_QUOTED, chains_of
-from engine.market.files.dating import Days, day_number, numbered_day
+from engine.market.files.dating import CONTRACT_YEARS, Days, day_number, numbered_day
 from engine.market.files.source import files_in
-from engine.market.files.table import Floats, Part
+from engine.market.files.table import Part
+from engine.pricing.arrays import Flags, Floats
 
+EVERY_DAY = date(CONTRACT_YEARS[0], 1, 1), date(CONTRACT_YEARS[-1], 12, 31)
 _SPOOLED_BYTES = 16_000_000
 _READING_SHARE = 0.5  # of the work on text files
 _NEVER = 2**16  # as a day's number
@@ -95,7 +97,7 @@ class Archive:
                 for page in self._merged(sorted(pieces, key=attrgetter("first"))):
                     yield replace(page, done=read + (1 - read) * page.done)
 
-    def _wanted(self, days: Days) -> np.typing.NDArray[np.bool_]:
+    def _wanted(self, days: Days) -> Flags:
         wanted = (self._first <= days) & (days <= self._last)
         if not wanted.all():
             ends = [numbered_day(days[~wanted].min()), numbered_day(days[~wanted].max())]
@@ -142,7 +144,7 @@ class Archive:
         cuts = quotes[KEY].searchsorted(np.append(each_day, _NEVER) * PER_DAY).tolist()
         for day, (start, stop) in zip(each_day.tolist(), pairwise(cuts), strict=True):
             if day in problems:
-                yield _Piece(day, day, path, partial(_spoilt, day, problems[day]))
+                yield _Piece(day, day, path, partial(_bad_day, day, problems[day]))
             else:
                 place = spool.tell(), spool.write(quotes[:, start:stop].tobytes())
                 yield _Piece(day, day, path, partial(load, *place))
@@ -159,7 +161,7 @@ class Archive:
             try:
                 quotes, problems = piece.load()
             except BadInput as error:
-                quotes, problems = _spoilt(piece.first, str(error))
+                quotes, problems = _bad_day(piece.first, str(error))
             held.append((piece.path, _by_day(quotes)))
             for day, problem in problems.items():
                 bad.setdefault(day, f"{piece.path}: on {numbered_day(day)}, {problem}")
@@ -172,21 +174,21 @@ class Archive:
             ready = [now for _, (now, _) in cut if now.size] or [NO_QUOTES]
             paths = {path for path, (now, _) in cut if now.size} or {piece.path}
             path = paths.pop() if len(paths) == 1 else self._path
-            spoilt = {day: bad.pop(day) for day in list(bad) if day < until}
+            bad_days = {day: bad.pop(day) for day in list(bad) if day < until}
             quotes = ready[0] if len(ready) == 1 else np.hstack(ready)
-            for day, chains, problem in self._days(quotes, spoilt, path):
+            for day, chains, problem in self._days(quotes, bad_days, path):
                 any_page = True
                 yield Page(path, (day - first + 1) / (last - first + 1), chains, problem)
         if not (any_page or self.others):
             yield Page(self._path, 1, problem=f"{self._path}: {NONE_QUOTED}")
 
     def _days(
-        self, quotes: Floats, spoilt: dict[int, str], path: Path
+        self, quotes: Floats, bad_days: dict[int, str], path: Path
     ) -> list[tuple[int, tuple[DayChain, ...], str]]:
-        days = [(day, tuple[DayChain, ...](), problem) for day, problem in spoilt.items()]
+        days = [(day, tuple[DayChain, ...](), problem) for day, problem in bad_days.items()]
         found = chains_of(quotes, self._roots.names, self._days_ahead)
         for day, group in groupby(found, itemgetter(0)):
-            if day not in spoilt:
+            if day not in bad_days:
                 both = [each for _, each in group]
                 chains = tuple(each for each in both if isinstance(each, DayChain))
                 why = next((each for each in both if isinstance(each, str)), "")
@@ -194,7 +196,7 @@ class Archive:
         return sorted(days, key=itemgetter(0))
 
 
-def _spoilt(day: int, problem: str) -> Read:
+def _bad_day(day: int, problem: str) -> Read:
     return NO_QUOTES, {day: problem}
 
 

@@ -12,15 +12,16 @@ import polars as pl
 
 from engine.common.errors import BadInput
 from engine.domain.contract import Right, contract_of
+from engine.domain.market import BASES
 from engine.domain.ticker import root_of, underlying_of_root
 from engine.market.files import layouts, spelling
 from engine.market.files.dating import Dating, Days, day_in_name, day_number, numbered_day
 from engine.market.files.source import column_of
-from engine.market.files.table import Floats, Part, Table
+from engine.market.files.table import Part, Table
+from engine.pricing.arrays import Floats
 
 UNNAMED_ROOT = "FILE"
 MOST_ROWS_A_DAY = 300_000
-BASES = "quotes", "estimated", "simulated"
 # Each quote is a column of an array that has these rows. AT is a Unix time, or zero.
 KEY, STRIKE, BID, ASK, AT, SPOT, INTEREST, BASIS = range(FIELDS := 8)
 # A key is the sum of a day, a root's number and an expiry times these, and 1 for a call.
@@ -32,7 +33,7 @@ _NOT_OCC = "is not an OCC symbol like SPY250620P00590000. Correct it"
 # A vendor's own name for a contract: SPY_082126C450, .SPY250314C46 or SPY|20250314|46.00C.
 _OWN_SYMBOL = re.compile(r"[.$-]?([A-Z]+\d?(?=[ _|])|[A-Z]+)[ _|]*(\d{6}[CP]|\d{8}\|)[\d.]+W?[CP]?")
 
-Read = tuple[Floats, dict[int, str]]  # quotes, and by day the bad row that spoils it
+Read = tuple[Floats, dict[int, str]]  # quotes, and by day the problem that makes it unusable
 
 
 class Roots:

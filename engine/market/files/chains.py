@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 from engine.common.errors import BadInput
 from engine.domain.calendar import NEW_YORK
 from engine.domain.contract import Contract, Right
-from engine.domain.market import ExpiryQuotes
+from engine.domain.market import BASES, ExpiryQuotes
 from engine.domain.ticker import underlying_of_root
 from engine.market.day_chain import DayChain
 from engine.market.files.chain_tables import (
     ASK,
     AT,
-    BASES,
     BASIS,
     BID,
     INTEREST,
@@ -37,7 +36,7 @@ from engine.market.files.chain_tables import (
 from engine.market.files.checks import parity_price
 from engine.market.files.dating import FIRST_DAY, day_number, numbered_day
 from engine.market.files.source import naming
-from engine.market.files.table import Floats
+from engine.pricing.arrays import Floats
 
 NONE_QUOTED = "no standard contract in it has a bid and an ask. Export it again."
 _DECIMALS = 4  # A price that was once a 32-bit float has noise after these.
@@ -104,9 +103,9 @@ def chains_of(
     """By day and then by underlying: its chain, or why that cannot be trusted."""
     if not quotes.size:
         return
-    quotes, doubtful = _in_strips(quotes)
+    quotes, conflicting = _in_strips(quotes)
     repeated = {}
-    for key, strike in dict(doubtful[[KEY, STRIKE]].T.tolist()).items():
+    for key, strike in dict(conflicting[[KEY, STRIKE]].T.tolist()).items():
         expiry, root, right = _series(roots[int(key % PER_DAY // PER_ROOT)], int(key % PER_ROOT))
         contract = Contract(root, expiry, right, Decimal(str(strike)))
         repeated[key // PER_DAY, underlying_of_root(root)] = contract.symbol
@@ -179,8 +178,8 @@ def _is_in_strips(quotes: Floats) -> bool:
 
 
 def _in_strips(quotes: Floats) -> tuple[Floats, Floats]:
-    """Each strip's quotes together and by strike, with only a contract's latest; and the quotes
-    that differ from such a one and are no older."""
+    """The quotes sorted by strip and strike, with only the latest of each contract. And the
+    conflicting ones: those of the same contract and time as a latest one, at other prices."""
     if _is_in_strips(quotes) or _is_in_strips(
         quotes := quotes.take(quotes[KEY].argsort(kind="stable"), 1)
     ):
@@ -188,6 +187,8 @@ def _in_strips(quotes: Floats) -> tuple[Floats, Floats]:
     quotes = quotes.take(np.lexsort(quotes[[AT, STRIKE, KEY]]), axis=1)
     differs = quotes[: AT + 1, 1:] != quotes[: AT + 1, :-1]
     latest = np.flatnonzero(np.append(differs[KEY] | differs[STRIKE], True))
-    rival = quotes[:, latest[np.searchsorted(latest, np.arange(quotes.shape[1]))]]
-    doubtful = (rival[AT] == quotes[AT]) & (rival[BID : ASK + 1] != quotes[BID : ASK + 1]).any(0)
-    return quotes.take(latest, axis=1), quotes[:, doubtful]
+    newest = quotes[:, latest[np.searchsorted(latest, np.arange(quotes.shape[1]))]]
+    conflicting = (newest[AT] == quotes[AT]) & (newest[BID : ASK + 1] != quotes[BID : ASK + 1]).any(
+        0
+    )
+    return quotes.take(latest, axis=1), quotes[:, conflicting]

@@ -7,7 +7,7 @@ import numpy as np
 from engine.common.errors import BadInput
 from engine.domain.contract import Right
 from engine.market.day_chain import DayChain
-from engine.market.files.table import Floats
+from engine.pricing.arrays import Flags, Floats
 
 _LEAST_QUOTES = 3
 _FAR_FROM_SPOT = 5  # times, for every strike
@@ -20,7 +20,7 @@ def parity_price(chain: DayChain) -> float | None:
     refusal = None
     for expiry, root, _ in chain.strips:
         try:
-            if (price := _judged(chain, expiry, root)) is not None:
+            if (price := _checked_expiry(chain, expiry, root)) is not None:
                 return price or None
         except BadInput as error:
             refusal = refusal or error
@@ -29,7 +29,7 @@ def parity_price(chain: DayChain) -> float | None:
     return None
 
 
-def _judged(chain: DayChain, expiry: date, root: str) -> float | None:
+def _checked_expiry(chain: DayChain, expiry: date, root: str) -> float | None:
     """None with too few quotes to judge, and zero if they are sound but give no price."""
     calls, puts = (_quoted(chain, (expiry, root, right)) for right in (Right.CALL, Right.PUT))
     if len(calls[0]) and len(puts[0]):
@@ -46,8 +46,8 @@ def _judged(chain: DayChain, expiry: date, root: str) -> float | None:
             # For each dollar of strike, a put gains up to a dollar and a call loses up to one.
             gain, slack, spot = sign * _rise(mids), _slack(spreads), chain.spot
             far = spot and not strikes[0] / _FAR_FROM_SPOT < spot < strikes[-1] * _FAR_FROM_SPOT
-            dear = _mostly(mids > (strikes if sign > 0 else spot or np.inf))
-            if far or dear or _mostly((gain < -slack) | (gain > 1.5 * _rise(strikes) + slack)):
+            too_high = _mostly(mids > (strikes if sign > 0 else spot or np.inf))
+            if far or too_high or _mostly((gain < -slack) | (gain > 1.5 * _rise(strikes) + slack)):
                 raise BadInput(f"{chain.underlying}'s prices do not fit their strikes. {_SCALE}.")
             judged = 0.0
     return judged
@@ -65,7 +65,7 @@ def _quoted(chain: DayChain, strip: tuple[date, str, Right]) -> Floats:
 
 
 def _rise(values: Floats) -> Floats:
-    """From each strike in the lower half to its fellow in the upper half."""
+    """From each strike in the lower half to the one at the same place in the upper half."""
     half = len(values) // 2
     return values[-half:] - values[:half]
 
@@ -75,5 +75,5 @@ def _slack(spreads: Floats) -> Floats:
     return abs(spreads[-half:] + spreads[:half]) / 2
 
 
-def _mostly(wrong: Floats | np.typing.NDArray[np.bool_]) -> bool:
+def _mostly(wrong: Flags) -> bool:
     return 2 * int(np.count_nonzero(wrong)) > len(wrong)

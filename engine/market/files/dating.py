@@ -13,9 +13,11 @@ from engine.domain.calendar import NEW_YORK
 from engine.market.files import spelling
 from engine.market.files.layouts import Layout, noted
 from engine.market.files.spelling import day_of
-from engine.market.files.table import Floats, Part, Table
+from engine.market.files.table import Part, Table
+from engine.pricing.arrays import Floats
 
 FIRST_DAY = date(2000, 1, 1)  # a Saturday, which stands for the day of a file that does not say
+CONTRACT_YEARS = range(2000, 2100)  # that an OCC symbol can name
 _DAY_S, _OPEN_S = 86_400, 34_200
 _DATE_IN_NAME = re.compile(r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?!\d)")
 # The day of the latest trade dates a file, if it has this share of the busiest day's trades.
@@ -49,10 +51,12 @@ class Dating:
         self._table, self._given, self._known = table, given, known
         self.stamp, self._expiry = table.column(layout.stamp), table.column(layout.expiry)
         # In a table made with yfinance, a column named date may hold the expiry.
-        self._vague = self._expiry is None and self.stamp == table.column("date")
+        self._stamp_may_be_expiry = self._expiry is None and self.stamp == table.column("date")
         self._last_quote, self._last_trade, self._clock = (
             table.column(layout.last_quote) if self.stamp is None else None,
-            table.column(layout.last_trade) if self.stamp is None or self._vague else None,
+            table.column(layout.last_trade)
+            if self.stamp is None or self._stamp_may_be_expiry
+            else None,
             table.column(layout.clock) if self.stamp is not None else None,
         )
         dated = self.stamp, self._expiry, self._last_quote, self._last_trade
@@ -63,7 +67,7 @@ class Dating:
 
     @property
     def may_be_expiry(self) -> bool:
-        return self._vague if self.stamp is not None else self._table.in_history
+        return self._stamp_may_be_expiry if self.stamp is not None else self._table.in_history
 
     def check_expiring(self, part: Part, day: int) -> None:
         """For rows that all expire on `day`, where that may be an expiry taken for their day."""
@@ -81,7 +85,7 @@ class Dating:
         return day_number(day_of(self._moment(cell)))
 
     def _moment(self, cell: str) -> Stamp:
-        if not 2000 <= (found := spelling.moment(cell, self._day_first, self._zone)).year <= 2099:
+        if (found := spelling.moment(cell, self._day_first, self._zone)).year not in CONTRACT_YEARS:
             raise ValueError("is outside 2000-2099. Correct it")
         return found
 
@@ -99,7 +103,7 @@ class Dating:
                 if self._given is None:
                     raise BadInput(f"{error} For a file of one day, --date will do.") from None
             self._of_file = self._given
-        if self._of_file and 2000 <= self._of_file.year <= 2099:
+        if self._of_file and self._of_file.year in CONTRACT_YEARS:
             return np.full(len(part), day_number(day_of(self._of_file)))
         if self._table.in_history:
             fix = "Add a quote_date column, or put YYYY-MM-DD in its name."

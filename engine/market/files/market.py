@@ -10,19 +10,20 @@ from engine.domain.calendar import USUAL_CLOSE, Session
 from engine.domain.market import Bar, Chain, ExpiryQuotes, Market, Strip
 from engine.market.files.bars import read_bars
 from engine.market.files.chains import ChainFile, read_chain
+from engine.market.files.dating import CONTRACT_YEARS
 from engine.market.files.source import naming
-from engine.market.sessions import new_york, nyse_calendar
+from engine.market.sessions import new_york, nyse_calendar, session_quoted
 from engine.pricing.quotes import implied_spot
 
-DAYS_BEHIND = timedelta(days=10)
-DAYS_AHEAD = timedelta(days=130)
+_DAYS_BEHIND = timedelta(days=10)
+_DAYS_AHEAD = timedelta(days=130)
 # How far spot may be from the range of the same day's bar, or else from the close before.
-SAME_DAY_GAP = 1.03
-OVERNIGHT_GAP = 1.3
-DIVIDENDS_GAP = 1.9  # The smallest split in SPLITS explains more.
+_SAME_DAY_GAP = 1.03
+_OVERNIGHT_GAP = 1.3
+_DIVIDENDS_GAP = 1.9  # The smallest split in _SPLITS explains more.
 # What one share has commonly become, over one split or several.
-SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 28, 40)
-SPLIT_TOLERANCE = 0.015
+_SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 28, 40)
+_SPLIT_TOLERANCE = 0.015
 
 
 def market_from_files(
@@ -54,8 +55,8 @@ def market_from_files(
         bars = read_bars(bars_path, file.underlying)
         with naming(Path(bars_path)):
             bars = _history(bars, chain, session.day)
-    last = max(expiries[-1].expiry + DAYS_BEHIND, session.day + DAYS_AHEAD)
-    return Market(chain, bars, nyse_calendar(session.day - DAYS_BEHIND, last))
+    last = max(expiries[-1].expiry + _DAYS_BEHIND, session.day + _DAYS_AHEAD)
+    return Market(chain, bars, nyse_calendar(session.day - _DAYS_BEHIND, last))
 
 
 def _session(file: ChainFile, given: date | None) -> Session:
@@ -63,11 +64,9 @@ def _session(file: ChainFile, given: date | None) -> Session:
     if day is None:
         said = "it does not say what day it is from, or leaves it in doubt"
         raise BadInput(f"{said}. Give the day with --date YYYY-MM-DD.")
-    if not 2000 <= day.year <= 2099:
+    if day.year not in CONTRACT_YEARS:
         raise BadInput(f"{day} is outside 2000-2099. Give the day with --date YYYY-MM-DD.")
-    *_, before, latest = nyse_calendar(day - DAYS_BEHIND, day).sessions
-    # Until the bell, the quotes are still those of the session before.
-    return before if given is None and file.at and file.at < latest.open else latest
+    return session_quoted(day, None if given else file.at)
 
 
 def _as_of(session: Session, quoted_at: datetime | None, at: time | None) -> datetime:
@@ -91,7 +90,7 @@ def _at(quotes: ExpiryQuotes, as_of: datetime) -> ExpiryQuotes:
 def _history(bars: tuple[Bar, ...], chain: Chain, day: date) -> tuple[Bar, ...]:
     """The completed days before `day`, in the chain's own units."""
     past = tuple(bar for bar in bars if bar.day < day)
-    if not past or past[-1].day < day - DAYS_BEHIND:
+    if not past or past[-1].day < day - _DAYS_BEHIND:
         span = f"end on {past[-1].day}" if past else f"start on {bars[0].day}"
         raise BadInput(f"the bars {span} and the chain is of {day}. Give bars that lead up to it.")
     scale = bar_scale(bars, chain, day)
@@ -104,16 +103,16 @@ def bar_scale(bars: tuple[Bar, ...], chain: Chain, day: date) -> int:
     # The day's own bar only tells whose prices these are, and in what units.
     today = next((bar for bar in bars if bar.day == day), None)
     if today is None:
-        fits = 1 / OVERNIGHT_GAP <= chain.spot / before.close <= OVERNIGHT_GAP
+        fits = 1 / _OVERNIGHT_GAP <= chain.spot / before.close <= _OVERNIGHT_GAP
     else:
-        fits = today.low / SAME_DAY_GAP <= chain.spot <= today.high * SAME_DAY_GAP
-        for split in SPLITS:
-            if math.isclose(today.close * split, chain.spot, rel_tol=SPLIT_TOLERANCE):
+        fits = today.low / _SAME_DAY_GAP <= chain.spot <= today.high * _SAME_DAY_GAP
+        for split in _SPLITS:
+            if math.isclose(today.close * split, chain.spot, rel_tol=_SPLIT_TOLERANCE):
                 return split
     if not fits:
         near = today or before
         cause = "not adjusted for later splits"
-        if 1 < chain.spot / near.close < DIVIDENDS_GAP:
+        if 1 < chain.spot / near.close < _DIVIDENDS_GAP:
             cause = (
                 f"not adjusted for dividends, which may be why these are "
                 f"{1 - near.close / chain.spot:.1%} lower (in yfinance, auto_adjust=False)"

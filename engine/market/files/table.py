@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from engine.common.errors import BadInput
 from engine.market.files import layouts, source, spelling
 from engine.market.files.records import read_columns
+from engine.pricing.arrays import Flags, Floats
 
 ROWS_AT_ONCE = 250_000
 CHARACTERS_AT_ONCE = 4_000_000
@@ -28,8 +29,6 @@ _SAMPLE_ROWS = 20
 _JSON = re.compile(rb"\s*(\[\s*)?\{")
 # Polars fills a short row with blanks, so a last cell is added to show where each row ends.
 _END = "\1"
-
-Floats = NDArray[np.float64]
 
 # glibc reserves 64 MB of addresses for each of Polars' threads, so that under `ulimit -v` of 1 GB
 # even a small file hangs. Polars has its own allocator, and one arena is enough.
@@ -47,7 +46,7 @@ class Part:
     def __len__(self) -> int:
         return self.frame.height
 
-    def only(self, keep: NDArray[np.bool_]) -> "Part":
+    def only(self, keep: Flags) -> "Part":
         return self if keep.all() else Part(self.header, self.frame.filter(keep))
 
     def with_cells(self, column: int, cells: pl.Series | pl.Expr) -> "Part":
@@ -117,8 +116,8 @@ class Part:
             return None
         values = cells.cast(pl.Float64, strict=False)
         found = (values.round_sig_figs(7) if cells.dtype == pl.Float32 else values).to_numpy()
-        wild = (found < 0).any() or (found >= limit).any()
-        return None if wild or values.null_count() > cells.null_count() else found
+        out_of_range = (found < 0).any() or (found >= limit).any()
+        return None if out_of_range or values.null_count() > cells.null_count() else found
 
 
 class Table:
@@ -128,10 +127,11 @@ class Table:
         """Only a history's text may be of any size."""
         self.path, self.in_history = path, in_history
         self.titles: list[list[str]] = []
-        self._end = self._separator = self._added = ""  # the last is a header that the file lacks
+        self._end = self._separator = ""
+        self._added_header = ""  # for a file that has none
         self._data = b""  # unless it is read in parts
         self._frame: pl.LazyFrame | None = None  # unless it is text
-        with _refusing(), source.opened(path) as file:
+        with _as_bad_input(), source.opened(path) as file:
             start = source.start_of(file).removeprefix(BOM_UTF8)
             self.is_parquet = start.startswith(b"PAR1")
             if self.is_parquet:
@@ -144,8 +144,8 @@ class Table:
             else:
                 self._data = b"" if in_history else source.contents(file)
                 lines = source.lines_of(source.as_text(BytesIO(self._data) if self._data else file))
-                self._added = layouts.header_for(path.name, first := next(lines, ""))
-                lines = chain(filter(None, [self._added, first]), lines)
+                self._added_header = layouts.header_for(path.name, first := next(lines, ""))
+                lines = chain(filter(None, [self._added_header, first]), lines)
                 self.titles, header, self._separator = source.find_header(lines, is_header, needs)
                 sample = [
                     source.cells_of(line, self._separator) for line in islice(lines, _SAMPLE_ROWS)
@@ -209,15 +209,15 @@ class Table:
         """Of a file that is not text."""
         frame = pl.LazyFrame() if self._frame is None else self._frame
         chosen = frame.select(pl.nth(place).alias(str(place)) for place in columns)
-        with _refusing():
+        with _as_bad_input():
             found = chosen.slice(start, count).collect()
         return Part(self.header, found.with_row_index("row", start + 1))
 
     def _text_parts(self, key: int, columns: list[int]) -> Iterator[Part]:
         separator, width = self._separator, len(self.header)
-        row = 1 if self._added else len(self.titles) + 2
+        row = 1 if self._added_header else len(self.titles) + 2
         schema, skipped = dict.fromkeys(map(str, range(width + 1)), pl.String), 0
-        with _refusing(), source.opened(self.path) as file:
+        with _as_bad_input(), source.opened(self.path) as file:
             text = source.as_text(BytesIO(self._data) if self._data else file)
             list(islice(source.lines_of(text), row - 1))
             while block := source.next_block(text, CHARACTERS_AT_ONCE):
@@ -248,7 +248,7 @@ class Table:
         keyed = pl.col(str(key)).str.contains(r"\d") & (pl.sum_horizontal(cells != _END) > 1)
         keyed &= ~pl.col("0").str.contains("^(?i)total").fill_null(False)
         if not frame.select(keyed.fill_null(False).all()).item():
-            # A record with a spoilt key is kept, so that it is reported and not silently lost.
+            # A record with a damaged key is kept, so that it is reported and not silently lost.
             figures = pl.sum_horizontal(cells.str.contains(r"\d")) > 1
             total = pl.any_horizontal(cells.str.contains("(?i)total").fill_null(False))
             frame = frame.filter(keyed | (figures & ~total))
@@ -261,12 +261,12 @@ class Table:
 
 
 def _texts(cells: pl.Series) -> list[str]:
-    with _refusing():
+    with _as_bad_input():
         return [normalize("NFKC", cell or "") for cell in cells.cast(pl.String).to_list()]
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _as_bad_input() -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:

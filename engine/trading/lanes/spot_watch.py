@@ -14,7 +14,7 @@ from engine.domain.market import Chain, Listing, Market, Quote
 from engine.domain.policy import Policy
 from engine.domain.signal import Candles, Timeframe, WatchRow
 from engine.domain.spot import Technicals
-from engine.market.candles import BARS_A_SESSION, COIN_BARS_A_DAY, CandleStore
+from engine.market.candles import BARS_A_SESSION, CRYPTO_BARS_A_DAY, CandleStore
 from engine.market.markets import Markets
 from engine.strategies.trend import BARS_NEEDED, BARS_READ, technicals, trend_words
 from engine.trading.lanes.lane import BAR_DELAY
@@ -93,7 +93,7 @@ class SpotWatch:
             return None
         if not instrument_of(candles.symbol).round_the_clock:
             return technicals(candles, BARS_A_SESSION[timeframe])
-        bars_a_day = COIN_BARS_A_DAY[timeframe]
+        bars_a_day = CRYPTO_BARS_A_DAY[timeframe]
         missed = (self._clock.now() - candles.ends[-1]) // (timedelta(days=1) / bars_a_day)
         return technicals(candles, bars_a_day) if missed <= _MOST_BARS_MISSED else None
 

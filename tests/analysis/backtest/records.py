@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from msgspec.structs import replace
 
-from engine.analysis.backtest.ranking import ranked, tried_of
+from engine.analysis.backtest.ranking import ranked, setting_result
 from engine.analysis.backtest.record import AccountRecord, HistoryRecord, Variant
 from engine.analysis.backtest.request import BacktestRequest, settings_of
 from engine.analysis.backtest.results import result_of
@@ -62,7 +62,7 @@ def made_sweep(*sizes, basis="simulated", edges=(), seed=0):
     ]
     shared, edges = random.normal(0, 20, len(DAYS)), dict(edges)
     tried = [
-        tried_of(account(shared + random.normal(0, 10, len(DAYS)) + edges.get(place, 0)))
+        setting_result(account(shared + random.normal(0, 10, len(DAYS)) + edges.get(place, 0)))
         for place, _ in enumerate(product(*map(range, sizes)))
     ]
     return replace(made_run(basis), tried=len(tried), sweep=ranked(keys, tried, DAYS))

@@ -170,6 +170,13 @@ def test_a_date_written_as_new_yorks_midnight_in_utc_is_not_run_a_day_early(tmp_
     assert run(chains=save(tmp_path / "a.csv", [HEADER, *rows])).first_day == WEEK[1]
 
 
+def test_a_chain_stamped_before_tuesdays_open_is_mondays_and_has_fridays_bar(tmp_path):
+    rows = [[*row[:3], "2021-03-09T08:00:00-05:00", 1] for row in chain_rows(MONDAY, 400.0)]
+    bars = write_bars(tmp_path / "bars.csv", {MONDAY: 400.0})
+    result = run(chains=save(tmp_path / "a.csv", [HEADER, *rows]), bars=bars)
+    assert (result.first_day, remarked(result, "no bars")) == (MONDAY, [])
+
+
 def test_bars_that_are_multiplied_to_fit_the_chains_are_reported(tmp_path):
     chains = write_chains(tmp_path / "chains", dict.fromkeys(WEEK[:2], 400.0))
     result = run(chains=chains, bars=write_bars(tmp_path / "a.csv", dict.fromkeys(WEEK, 40.0)))

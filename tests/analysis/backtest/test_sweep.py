@@ -7,10 +7,10 @@ from console.cli.commands import run_command
 from console.draw.backtest import sweep_page
 from engine.analysis.backtest.changes import changes_of
 from engine.analysis.backtest.heat_map import heat_maps
-from engine.analysis.backtest.ranking import luck_of, ranked, tried_of
+from engine.analysis.backtest.ranking import luck_of, ranked, setting_result
 from engine.analysis.backtest.request import BacktestRequest, settings_of
 from engine.analysis.backtest.summary import SweepKey
-from engine.analysis.backtest.sweep import shared_out
+from engine.analysis.backtest.sweep import split_among_workers
 from engine.common.errors import BadInput
 from engine.settings.sources import read_sources
 from tests.analysis.backtest.histories import run, sessions, wavy, write_timed
@@ -82,14 +82,14 @@ def test_settings_with_the_same_entries_go_to_the_same_worker():
         for days in ("7", "9")
     ]
     settings = [settings_of(BacktestRequest(changes=each), {}) for each in grid]
-    assert shared_out(settings, 2) == [[0, 2, 4], [1, 3, 5]]
-    assert shared_out(settings[:2], 8) == [[0], [1]]
+    assert split_among_workers(settings, 2) == [[0, 2, 4], [1, 3, 5]]
+    assert split_among_workers(settings[:2], 8) == [[0], [1]]
 
 
 def test_the_later_days_have_no_say_in_the_ranking():
     early, noise = np.arange(len(DAYS)) < 500, np.random.default_rng(0).normal(0, 20, len(DAYS))
     gains_usd = np.where(early, 1, 9), np.where(early, 3, -9), np.where(early, 2, 0)
-    tried = [tried_of(account(noise + each)) for each in gains_usd]
+    tried = [setting_result(account(noise + each)) for each in gains_usd]
     sweep = ranked([SweepKey("dte", ("1", "2", "3"))], tried, DAYS)
     assert (sweep.best, sweep.later_rank, sweep.later_from) == (sweep.rows[1], 3, DAYS[500])
     assert sweep.rows[1].later.pnl == pytest.approx(noise[500:].sum() - 9 * 250, abs=0.02)
@@ -122,14 +122,14 @@ def test_settings_that_trade_alike_count_as_one_try():
 
 
 def test_a_key_that_changes_nothing_is_named():
-    first, second = (tried_of(account(np.resize([3, -n], len(DAYS)))) for n in (1, 2))
+    first, second = (setting_result(account(np.resize([3, -n], len(DAYS)))) for n in (1, 2))
     keys = SweepKey("dte", ("1", "2")), SweepKey("qty", ("1", "2"))
     findings = ranked(keys, [first, first, second, second], DAYS).findings
     assert [each.split()[0] for each in findings if "no difference" in each] == ["qty"]
 
 
 def test_a_sweep_that_never_traded_ranks_nothing():
-    tried = [tried_of(account(np.zeros(len(DAYS))))] * 2
+    tried = [setting_result(account(np.zeros(len(DAYS))))] * 2
     sweep = ranked([SweepKey("dte", ("1", "2"))], tried, DAYS)
     assert sweep.luck is None and "nothing to rank" in sweep.findings[0]
 

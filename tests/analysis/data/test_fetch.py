@@ -107,7 +107,9 @@ async def test_an_interrupted_fetch_resumes_and_stores_the_same(tmp_path):
         await fetch(tmp_path / "parts", most=len(requests))
     rest, _ = await fetch(tmp_path / "parts")
     assert (whole.fetched, rest.already_stored, rest.fetched) == (10, 5, 5)
-    months = [next(tmp_path.glob(f"{name}/data/simulated/F/*")) for name in ("whole", "parts")]
+    months = [
+        next(tmp_path.glob(f"{name}/data/simulated/F/*.parquet")) for name in ("whole", "parts")
+    ]
     assert months[0].read_bytes() == months[1].read_bytes()
     assert (await fetch(tmp_path / "parts"))[1] == []
 

@@ -5,12 +5,11 @@ from datetime import date, time, timedelta
 import pytest
 
 from engine.analysis.data import parquet
-from engine.analysis.data.parquet import EVERY_DAY
 from engine.analysis.stored_data import StoredData
 from engine.common.errors import BadInput
 from engine.common.home import AccountFolder
 from engine.domain.market import Chain
-from engine.market.files.archive import Archive
+from engine.market.files.archive import EVERY_DAY, Archive
 from engine.market.files.bars import read_bars
 from engine.market.sessions import new_york
 from engine.simulator.demo_history import DemoHistory
@@ -136,8 +135,21 @@ def test_days_that_cannot_be_used_are_left_out_and_another_symbol_is_refused(tmp
         data("import", folder, "--symbol", "SPY")
 
 
+def test_the_listing_follows_each_change_to_the_months(stored, data):
+    folder = stored.folder(simulated=False)
+    parquet.keep(folder, [chain_of(day, basis="quotes") for day in (DAY, DAY + timedelta(1))])
+    assert listed(data) == listed(data) == [("chains", "quotes", 2)]
+    record(folder, DAY - timedelta(1))
+    assert listed(data) == [("chains", "quotes", 3)]
+    folder.month("F", DAY).unlink()
+    assert listed(data) == [("chains", "quotes", 1)]
+    folder.day_index("F").write_bytes(b"[\xff")
+    assert listed(data) == [("chains", "quotes", 1)]
+
+
 def test_a_damaged_month_is_named(stored, data):
     parquet.keep(folder := stored.folder(simulated=False), [chain_of(basis="quotes")])
+    data("list")
     folder.month("F", DAY).write_bytes(b"PAR1")
     with pytest.raises(BadInput, match=r"2021-03\.parquet is damaged"):
         data("list")
