@@ -64,10 +64,10 @@ class _LeftToOperator(Exception):
 
 
 def option_limits(rng: Random) -> dict[str, Any]:
-    plot = SCENARIOS[MARKET_SCENARIO].plot
+    setups = SCENARIOS[MARKET_SCENARIO].setups
     return {
-        "breakout_symbols": (str(plot.breaks_out),),
-        "reversion_symbols": (str(plot.oversold),),
+        "breakout_symbols": (str(setups.breaks_out),),
+        "reversion_symbols": (str(setups.oversold),),
         "reversion_windows": (time(10), time(15, 45)),
         "reversion_hold_sessions": rng.choice((2, 3)),
         "underlyings": ("SPY",),

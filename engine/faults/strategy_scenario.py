@@ -29,8 +29,8 @@ _STEP_S = 4
 
 
 def draw_files(seed: int, rng: Random, count: int) -> tuple[Simulator, dict[str, Keys]]:
-    plot = SCENARIOS[MARKET_SCENARIO].plot
-    signals = {"breakout": str(plot.breaks_out), "mean_reversion": str(plot.oversold)}
+    setups = SCENARIOS[MARKET_SCENARIO].setups
+    signals = {"breakout": str(setups.breaks_out), "mean_reversion": str(setups.oversold)}
     files = {name: draw_strategy(rng, name, signals) for name in ("one", "two", "three")[:count]}
     same_day = any(keys.get("dte") == 0 for keys in files.values())
     day = rng.choice(_EXPIRY_DAYS if same_day else DAYS)

@@ -204,16 +204,16 @@ def _shows_no_noise(book: QuoteTable) -> bool:
 
 def _measure_noise(book: QuoteTable, design: Floats, payoffs: Floats, prior: Floats) -> Floats:
     """Each quote's standard deviation, from how far its neighbours miss a trial fit."""
-    gaps = book.half_spreads
-    scale = np.maximum(gaps, np.exp(_nearby(np.log(gaps)) / _neighbour_weights(gaps.size)))
+    spreads = book.half_spreads
+    scale = np.maximum(spreads, np.exp(_nearby(np.log(spreads)) / _neighbour_weights(spreads.size)))
     noise: Floats = _TRIAL_NOISE * scale
     for _ in range(_MAX_TRIALS):
         misses, room = _trial_misses(design, payoffs, noise, prior)
         usual = np.minimum(misses / scale, _WILD)
         level = math.sqrt(math.pi / 2) * _nearby(usual) / _nearby(room)
         # On a clean feed a tight quote is a true one. On a noisy one it is no truer than the rest.
-        noise = np.maximum(level, _LEAST_NOISE) * np.where(level < _CLEAN_NOISE, gaps, scale)
-        noise = np.maximum(noise, (misses / room - _OUTLIER * gaps) * 0.5)
+        noise = np.maximum(level, _LEAST_NOISE) * np.where(level < _CLEAN_NOISE, spreads, scale)
+        noise = np.maximum(noise, (misses / room - _OUTLIER * spreads) * 0.5)
         # A wild quote drags the first trial away from its neighbours, which then look noisy too.
         if usual[usual.argmax()] < _WILD:
             break

@@ -72,15 +72,15 @@ class QuoteTable:
 
     def centred_on(self, values: Floats) -> "QuoteTable":
         """These contracts, quoted around the given values with their usual bid-ask spreads."""
-        gaps, values = self.asks - self.bids, np.maximum(values, 1e-4)
-        near = _neighbours(gaps.size, int(np.count_nonzero(self.calls)))
-        nearby = np.array((gaps, gaps / values)).take(near, axis=1)
+        spreads, values = self.asks - self.bids, np.maximum(values, 1e-4)
+        near = _neighbours(spreads.size, int(np.count_nonzero(self.calls)))
+        nearby = np.array((spreads, spreads / values)).take(near, axis=1)
         nearby.sort()
         in_dollars, as_share = nearby @ _MEAN_OF_TIGHTEST
-        usual = np.maximum(in_dollars, np.minimum(as_share * values, gaps))
-        gaps = np.maximum(usual, gaps - _WIDENING_USD - _WIDENING_SHARE * values)
-        bids = np.maximum(values - gaps / 2, 0).round(4)
-        asks = np.maximum(bids + gaps, 0.01).round(4)
+        usual = np.maximum(in_dollars, np.minimum(as_share * values, spreads))
+        spreads = np.maximum(usual, spreads - _WIDENING_USD - _WIDENING_SHARE * values)
+        bids = np.maximum(values - spreads / 2, 0).round(4)
+        asks = np.maximum(bids + spreads, 0.01).round(4)
         return QuoteTable.of((self.strikes, bids, asks, self.times_s), self.calls)
 
     def strip(self, right: Right) -> Strip:
@@ -147,17 +147,17 @@ def parity_forward(book: QuoteTable, discount: float) -> Forward | None:
     puts, calls, strikes = puts[paired], calls[paired], strikes[paired]
     estimates = strikes + (book.mids[calls] - book.mids[puts]) / discount
     near = np.abs(strikes - median(estimates)).argsort()[:_STRIKES_USED]
-    gaps = book.half_spreads[puts[near]] + book.half_spreads[calls[near]]
-    return _agreed(estimates[near], gaps)
+    spreads = book.half_spreads[puts[near]] + book.half_spreads[calls[near]]
+    return _agreed(estimates[near], spreads)
 
 
-def _agreed(estimates: Floats, gaps: Floats) -> Forward | None:
+def _agreed(estimates: Floats, spreads: Floats) -> Forward | None:
     """A strike counts for less when its quotes are wide, or when it disagrees with the rest."""
     misses = np.abs(estimates - median(estimates))
     scatter = 1.5 * median(misses)
-    weights = np.reciprocal(gaps * gaps * 0.5 + scatter**2 + misses * misses)
+    weights = np.reciprocal(spreads * spreads * 0.5 + scatter**2 + misses * misses)
     price = float(weights.dot(estimates) / weights.sum())
-    return Forward(price, scatter / math.sqrt(gaps.size)) if price > 0 else None
+    return Forward(price, scatter / math.sqrt(spreads.size)) if price > 0 else None
 
 
 def implied_spot(expiries: tuple[ExpiryQuotes, ...], as_of: datetime, rate: float) -> float | None:

@@ -42,6 +42,10 @@ class SimAccount:
         mid = (bid + ask) / 2
         return mid.quantize(FINEST if is_crypto(symbol) else price_step(symbol, mid))
 
+    def exercise_value(self, contract: Contract) -> Decimal:
+        """What exercising it now would pay a share."""
+        return payoff(contract, Decimal(f"{self._market.settlement(contract):.2f}"))
+
     def values_usd(self) -> dict[str, Decimal]:
         return {
             symbol: qty * multiplier_of(symbol) * self.mark(symbol)

@@ -134,7 +134,6 @@ CRYPTO_PAIRS = {
     # Its fee is finer than its step, so a purchase leaves a little that cannot be sold.
     "LTC/USD": CryptoPair(90, 0.70, 0.0020, "0.005", "0.01", Decimal("0.0001")),
 }
-WATCH_LIST = (*CRYPTO_PAIRS, "SPY", "QQQ", *filter(str.isalpha, STOCKS))
 
 
 def is_crypto(symbol: str) -> bool:

@@ -109,9 +109,7 @@ class Movement:
 @dataclass(slots=True)
 class Book:
     opening_cash_usd: Decimal
-    orders: dict[str, SimOrder] = field(
-        default_factory=dict
-    )  # all that were accepted, oldest first
+    orders: dict[str, SimOrder] = field(default_factory=dict)  # all accepted, oldest first
     working: dict[str, SimOrder] = field(default_factory=dict)
     by_client_id: dict[str, SimOrder] = field(default_factory=dict)
     movements: list[Movement] = field(default_factory=list)
@@ -129,6 +127,13 @@ class Book:
     def fills(self) -> list[Fill]:
         every = (fill for order in self.orders.values() for fill in order.fills)
         return sorted(every, key=lambda fill: fill.at)
+
+    def reset(self) -> None:
+        """Back to its opening cash, with no holdings or orders."""
+        for table in (self.orders, self.working, self.by_client_id, self.holdings, self.cost_usd):
+            table.clear()
+        self.movements.clear()
+        self.trade_cash_usd = self.fees_usd = self.transfers_usd = ZERO
 
     def add(self, order: SimOrder) -> None:
         self.orders[order.id] = self.working[order.id] = self.by_client_id[order.client_id] = order

@@ -1,6 +1,7 @@
 """What happens after trades: fees, expiry, exercise and assignment, and the record of them."""
 
 from collections import defaultdict
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 from decimal import ROUND_CEILING, Decimal
 from typing import Any
@@ -10,9 +11,9 @@ from engine.domain.contract import SHARES_PER_CONTRACT, Contract, Right, contrac
 from engine.domain.legs import CENT, ZERO, Side
 from engine.domain.ticker import settles_in_cash
 from engine.market.sessions import new_york
-from engine.simulator.account import SimAccount, payoff
+from engine.simulator.account import SimAccount
 from engine.simulator.assets import is_crypto, multiplier_of
-from engine.simulator.book import Cause, Fill, SimOrder, Ticket, TicketLeg
+from engine.simulator.book import Cause, Fill, SimOrder, market_close
 from engine.simulator.exchange import LATE_CLOSE, SimExchange
 from engine.simulator.market import SimMarket
 from engine.simulator.shapes import fill_activities, plain, stamp
@@ -68,7 +69,9 @@ class Clearing:
         now, group = self._market.now, self._exchange.new_id()
         self._exchange.cancel_all_on(symbol)
         self._book.move(now, cause, symbol, -qty, ZERO)
-        self._note(_ACTIVITY_TYPES[cause], ZERO, symbol=symbol, qty=str(-qty), group_id=group)
+        self._post_next_day(
+            _ACTIVITY_TYPES[cause], ZERO, symbol=symbol, qty=str(-qty), group_id=group
+        )
         if cause == "expiry":
             return
         # After an uneven split a contract delivers another number of shares, for the same cash.
@@ -79,7 +82,13 @@ class Clearing:
         self._exchange.cancel_all_on(stock)
         self._book.move(now, cause, stock, shares, price)
         trade = {"symbol": stock, "qty": str(shares), "price": plain(price), "group_id": group}
-        self._note("OPTRD", -shares * price, **trade)
+        self._post_next_day("OPTRD", -shares * price, **trade)
+
+    def reset(self) -> None:
+        """Forget the account's activities and the fees that it owes."""
+        self.activities.clear()
+        self.accrued_fees_usd.clear()
+        self._unposted.clear()
 
     def _on_order(self, order: SimOrder, fill: Fill | None) -> None:
         if fill is None:
@@ -97,7 +106,7 @@ class Clearing:
         for name, accrued_usd in self.accrued_fees_usd.items():
             fee_usd = accrued_usd.quantize(CENT, ROUND_CEILING)
             self._book.fees_usd += fee_usd
-            self._note("FEE", -fee_usd, activity_sub_type=name)
+            self._post_next_day("FEE", -fee_usd, activity_sub_type=name)
         self.accrued_fees_usd.clear()
         following = market.timeline[market.index + 1]
         self._scheduler.at(new_york(following.day, _NEW_DAY), self._start_day)
@@ -112,7 +121,7 @@ class Clearing:
                 continue
             self._exchange.cancel_all_on(symbol)
             if qty := int(self._book.holdings.get(symbol, 0)):
-                worth = payoff(contract, Decimal(f"{market.settlement(contract):.2f}"))
+                worth = self._account.exercise_value(contract)
                 if worth < CENT:
                     self.settle(symbol, contract, qty, "expiry")
                 elif settles_in_cash(contract.root):
@@ -125,14 +134,13 @@ class Clearing:
         for symbol, qty in list(self._book.holdings.items()):
             put = contract_of(symbol)
             if put and qty < 0 and put.right is Right.PUT and not settles_in_cash(put.root):
-                worth = payoff(put, Decimal(f"{self._market.settlement(put):.2f}"))
+                worth = self._account.exercise_value(put)
                 if worth and ZERO < sum(self._account.prices(symbol)) / 2 < worth + CENT:
                     self.settle(symbol, put, int(qty), "assignment")
 
     def _settle_in_cash(self, symbol: str, qty: int, worth: Decimal) -> None:
         """An index has no shares. It is booked as the broker's own closing trade, at its payoff."""
-        leg = TicketLeg(symbol, Side.SELL if qty > 0 else Side.BUY, 1, opening=False)
-        ticket = Ticket(_SETTLEMENT + symbol, (leg,), abs(qty), None)
+        ticket = replace(market_close(symbol, qty, abs(qty)), client_id=_SETTLEMENT + symbol)
         self._exchange.fill(self._exchange.accept(ticket, "broker"), abs(qty), [worth])
 
     def _start_day(self) -> None:
@@ -144,7 +152,7 @@ class Clearing:
             self.post({**row, "created_at": stamp(self._market.now)})
         self._unposted.clear()
 
-    def _note(self, kind: str, net_usd: Decimal, **details: str) -> None:
+    def _post_next_day(self, kind: str, net_usd: Decimal, **details: str) -> None:
         row = {"activity_type": kind, "date": str(self._market.today), "status": "executed"}
         self._unposted.append({**row, "net_amount": plain(net_usd), **details})
 

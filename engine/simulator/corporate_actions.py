@@ -1,4 +1,4 @@
-"""Levers for splits and dividends. Each takes effect at the open of its ex-date."""
+"""Adds a split or a dividend to a simulator. Each takes effect at the open of its ex-date."""
 
 from datetime import date, timedelta
 from decimal import Decimal

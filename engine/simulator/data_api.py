@@ -28,7 +28,7 @@ _CHAIN = "/v1beta1/options/snapshots/"
 _MOST_OPTION_SYMBOLS = 100
 _TICKER = re.compile(r"[A-Z][A-Z.]{0,9}")
 _PAIR = re.compile(r"[A-Z]+/[A-Z]+")
-_COINS = "/v1beta3/crypto/us"
+_CRYPTO = "/v1beta3/crypto/us"
 
 _LATEST = {"symbols", "feed", "currency"}
 _PAGED = {"feed", "limit", "page_token"}
@@ -38,7 +38,7 @@ _BAR_FILTERS = {"timeframe", "start", "end", "sort", "symbols", "limit", "page_t
 _ACTION_FILTERS = {"symbols", "types", "start", "end", "limit", "page_token", "sort"}
 _ACTION_FILTERS |= {"region", "data_quality"}
 _NEWS_FILTERS = {"symbols", "start", "end", "sort", "include_content", "exclude_contentless"}
-NO_SIP = "subscription does not permit querying recent SIP data"
+_NO_SIP = "subscription does not permit querying recent SIP data"
 _NO_OPRA = "OPRA agreement is not signed"
 _SIP_DELAY = timedelta(minutes=15)
 _WIDTHS_S = {"15Min": 900, "15T": 900, "30Min": 1800, "30T": 1800, "1Hour": 3600, "1H": 3600}
@@ -48,8 +48,8 @@ _LATEST_S = 2**32
 
 
 class DataApi:
-    def __init__(self, market: SimMarket, publisher: QuotePublisher, newsroom: NewsFeed) -> None:
-        self._newsroom = newsroom
+    def __init__(self, market: SimMarket, publisher: QuotePublisher, news: NewsFeed) -> None:
+        self._news_feed = news
         self._market = market
         self._publisher = publisher
         self._routes: dict[str, tuple[Callable[[Query], object], set[str]]] = {
@@ -58,10 +58,10 @@ class DataApi:
             "/v1beta1/options/bars": (self._option_bars, _BAR_FILTERS),
             "/v2/stocks/quotes/latest": (self._stock_quotes, _LATEST),
             "/v2/stocks/trades/latest": (self._stock_trades, _LATEST),
-            "/v2/stocks/bars": (self._bars, {"adjustment", "asof", *_LATEST, *_BAR_FILTERS}),
-            f"{_COINS}/latest/quotes": (self._coin_quotes, {"symbols"}),
-            f"{_COINS}/latest/trades": (self._coin_trades, {"symbols"}),
-            f"{_COINS}/bars": (self._coin_bars, _BAR_FILTERS),
+            "/v2/stocks/bars": (self._stock_bars, {"adjustment", "asof", *_LATEST, *_BAR_FILTERS}),
+            f"{_CRYPTO}/latest/quotes": (self._crypto_quotes, {"symbols"}),
+            f"{_CRYPTO}/latest/trades": (self._crypto_trades, {"symbols"}),
+            f"{_CRYPTO}/bars": (self._crypto_bars, _BAR_FILTERS),
             "/v1beta1/news": (self._news, {"limit", "page_token", *_NEWS_FILTERS}),
             "/v1/corporate-actions": (self._actions, _ACTION_FILTERS),
         }
@@ -98,7 +98,7 @@ class DataApi:
                 symbol, market_day(datetime.fromtimestamp(start_s, UTC)), last
             )
 
-        return _page(query, symbols, bars, DAY_S, start.timestamp(), inf)
+        return _page_of_bars(query, symbols, bars, DAY_S, start.timestamp(), inf)
 
     def _snapshots(self, query: Query) -> object:
         listings = filter(None, map(self._market.listing, set(_option_symbols(query))))
@@ -137,15 +137,23 @@ class DataApi:
     def _stock_trades(self, query: Query) -> object:
         return self._trades(_live_stocks(query))
 
-    def _coin_quotes(self, query: Query) -> object:
+    def _crypto_quotes(self, query: Query) -> object:
         return {"quotes": self._quotes(_symbols(query, _PAIR.fullmatch))}
 
-    def _coin_trades(self, query: Query) -> object:
+    def _crypto_trades(self, query: Query) -> object:
         return self._trades(_symbols(query, _PAIR.fullmatch))
 
-    def _coin_bars(self, query: Query) -> object:
-        symbols = self._market.crypto.listed & set(_symbols(query, _PAIR.fullmatch))
-        return crypto_bars_json(query, self._market, sorted(symbols))
+    def _crypto_bars(self, query: Query) -> object:
+        market = self._market
+        symbols = sorted(market.crypto.listed & set(_symbols(query, _PAIR.fullmatch)))
+        midnight = market.now.replace(hour=0, minute=0, second=0, microsecond=0)
+        width_s, (start, end) = _width_s(query), _span(query, midnight)
+        end_s = end.timestamp() if end else inf
+
+        def bars(symbol: str, start_s: float) -> Rows:
+            return regroup(market.crypto.quarters(symbol, start_s, end_s, market.now), width_s)
+
+        return _page_of_bars(query, symbols, bars, width_s, start.timestamp(), end_s)
 
     def _trades(self, symbols: list[str]) -> object:
         return {
@@ -155,13 +163,33 @@ class DataApi:
     def _quotes(self, symbols: list[str]) -> dict[str, Any]:
         return {symbol: quote for symbol in symbols if (quote := self._publisher.quote(symbol))}
 
-    def _bars(self, query: Query) -> object:
-        symbols = set(filter(self._market.lists, _symbols(query, _TICKER.fullmatch)))
-        return bars_json(query, self._market, sorted(symbols))
+    def _stock_bars(self, query: Query) -> object:
+        market = self._market
+        symbols = sorted(set(filter(market.lists, _symbols(query, _TICKER.fullmatch))))
+        width_s, (start, end) = _width_s(query), _span(query, new_york(market.today))
+        sip = query.choice("feed", ("sip", "iex")) == "sip"
+        if sip and end and end > market.now - _SIP_DELAY:
+            raise RequestRefused(403, _NO_SIP)
+        last = _bare_end(query)
+        end_s = end.timestamp() if end and not last else inf
+        if sip and width_s < DAY_S:
+            end_s = min(end_s, (market.now - _SIP_DELAY).timestamp() - width_s)
+        last = last or market_day(end or market.now)
+        adjusted = not {"split", "all"}.isdisjoint(query.words("adjustment"))
+
+        def bars(symbol: str, start_s: float) -> Rows:
+            first = market_day(datetime.fromtimestamp(start_s, UTC))
+            if width_s == DAY_S:
+                rows = market.daily(symbol, first, last)
+            else:
+                rows = regroup(market.quarters(symbol, first, last), width_s)
+            return market.split_adjusted(symbol, rows) if adjusted else rows
+
+        return _page_of_bars(query, symbols, bars, width_s, start.timestamp(), end_s)
 
     def _news(self, query: Query) -> object:
         symbols = set(filter(self._market.lists, query.words("symbols") or NAMES)) - FUNDS
-        return self._newsroom.page(query, sorted(symbols), self._market.now)
+        return self._news_feed.page(query, sorted(symbols), self._market.now)
 
     def _actions(self, query: Query) -> object:
         """The dates are those of processing, not ex-dates, and both default to today."""
@@ -201,7 +229,7 @@ def _action_json(action: CorporateAction) -> tuple[str, dict[str, object]]:
 
 def _live_stocks(query: Query) -> list[str]:
     if query.choice("feed", ("iex", "sip")) == "sip":
-        raise RequestRefused(403, NO_SIP)
+        raise RequestRefused(403, _NO_SIP)
     return _symbols(query, _TICKER.fullmatch)
 
 
@@ -227,40 +255,6 @@ def _symbols(query: Query, well_formed: Callable[[str], object]) -> list[str]:
     return symbols
 
 
-def bars_json(query: Query, market: SimMarket, symbols: Sequence[str]) -> dict[str, object]:
-    width_s, (start, end) = _width_s(query), _span(query, new_york(market.today))
-    sip = query.choice("feed", ("sip", "iex")) == "sip"
-    if sip and end and end > market.now - _SIP_DELAY:
-        raise RequestRefused(403, NO_SIP)
-    last = _bare_end(query)
-    end_s = end.timestamp() if end and not last else inf
-    if sip and width_s < DAY_S:
-        end_s = min(end_s, (market.now - _SIP_DELAY).timestamp() - width_s)
-    last = last or market_day(end or market.now)
-    adjusted = not {"split", "all"}.isdisjoint(query.words("adjustment"))
-
-    def bars(symbol: str, start_s: float) -> Rows:
-        first = market_day(datetime.fromtimestamp(start_s, UTC))
-        if width_s == DAY_S:
-            rows = market.daily(symbol, first, last)
-        else:
-            rows = regroup(market.quarters(symbol, first, last), width_s)
-        return market.split_adjusted(symbol, rows) if adjusted else rows
-
-    return _page(query, symbols, bars, width_s, start.timestamp(), end_s)
-
-
-def crypto_bars_json(query: Query, market: SimMarket, symbols: Sequence[str]) -> dict[str, object]:
-    midnight = market.now.replace(hour=0, minute=0, second=0, microsecond=0)
-    width_s, (start, end) = _width_s(query), _span(query, midnight)
-    end_s = end.timestamp() if end else inf
-
-    def bars(symbol: str, start_s: float) -> Rows:
-        return regroup(market.crypto.quarters(symbol, start_s, end_s, market.now), width_s)
-
-    return _page(query, symbols, bars, width_s, start.timestamp(), end_s)
-
-
 def _bare_end(query: Query) -> date | None:
     """An end that is a bare date includes that day."""
     return query.day("end") if len(query.params.get("end", "")) == len("YYYY-MM-DD") else None
@@ -280,7 +274,7 @@ def _span(query: Query, midnight: datetime) -> tuple[datetime, datetime | None]:
     return start, end
 
 
-def _page(
+def _page_of_bars(
     query: Query,
     symbols: Sequence[str],
     bars: Callable[[str, float], Rows],

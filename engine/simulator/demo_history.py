@@ -61,8 +61,10 @@ class DemoHistory:
         own = draws.standard_normal(len(days))
         shocks = shared * _market_shocks(seed, len(days)) + sqrt(1 - shared**2) * own
         news = _LEVERAGE * shocks + sqrt(1 - _LEVERAGE**2) * draws.standard_normal(len(days))
-        vols = self._usual_vol * np.exp(_wander(_VOL_OF_VOL * news, _VOL_MEMORY))
-        premiums = _wander(_PREMIUM_NOISE * draws.standard_normal(len(days)), _PREMIUM_MEMORY)
+        vols = self._usual_vol * np.exp(_mean_reverting(_VOL_OF_VOL * news, _VOL_MEMORY))
+        premiums = _mean_reverting(
+            _PREMIUM_NOISE * draws.standard_normal(len(days)), _PREMIUM_MEMORY
+        )
         self._implied_vols = vols * np.exp(premiums)
         # A day moves by the volatility of the close before it.
         daily = np.append(self._usual_vol, vols[:-1]) / sqrt(SESSIONS_PER_YEAR)
@@ -127,7 +129,7 @@ def _market_shocks(seed: int, days: int) -> Floats:
     return shocks
 
 
-def _wander(steps: Floats, memory: float) -> Floats:
+def _mean_reverting(steps: Floats, memory: float) -> Floats:
     return np.array(list(accumulate(steps.tolist(), lambda level, step: memory * level + step)))
 
 
@@ -137,6 +139,6 @@ def _log_bars(moves: Floats, deviations: Floats, draws: np.random.Generator) -> 
     gaps = sqrt(night * (1 - night)) * deviations * draws.standard_normal(len(moves))
     opens = closes - (1 - night) * moves + gaps
     # The law of a Brownian bridge's extreme, inverted.
-    luck = np.log(1 - draws.random((2, len(moves))))
-    up, down = np.sqrt((closes - opens) ** 2 - 2 * (1 - night) * deviations**2 * luck)
+    log_uniforms = np.log(1 - draws.random((2, len(moves))))
+    up, down = np.sqrt((closes - opens) ** 2 - 2 * (1 - night) * deviations**2 * log_uniforms)
     return np.column_stack([opens, (opens + closes + up) / 2, (opens + closes - down) / 2, closes])

@@ -67,13 +67,12 @@ class SimExchange:
     def accept(self, ticket: Ticket, origin: Origin) -> SimOrder:
         """Book the order. It is routed on the next advance, after the caller has its receipt."""
         market = self._market
-        session = market.timeline[market.index + (not market.is_open)]
+        session = market.timeline[market.order_index]
         expires_at, trading = session.close, market.trades(ticket.legs[0].symbol)
+        contract = contract_of(ticket.legs[0].symbol)
         if ticket.time_in_force == "gtc":
             expires_at += _GOOD_TILL_CANCELLED
-        elif (
-            contract := contract_of(ticket.legs[0].symbol)
-        ) and contract.underlying in INDEX_FUNDS:
+        elif contract and contract.underlying in INDEX_FUNDS:
             expires_at += LATE_CLOSE
         order_id, client_id = self.new_id(), ticket.client_id or self.new_id()
         order = SimOrder(order_id, client_id, ticket, origin, market.now, expires_at, [])
@@ -188,7 +187,7 @@ class SimExchange:
 
     def _rest(self, order: SimOrder, seconds: float) -> None:
         self._fills_from[order] = self._market.now + timedelta(seconds=seconds)
-        # An empty entry is enough: orders are matched at every time that the agenda names.
+        # An empty action is enough, since orders are matched whenever one is due.
         self._after(seconds, lambda: None)
 
     def _fill_part(self, order: SimOrder, prices: list[Decimal]) -> None:

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from datetime import datetime, timedelta
-from decimal import Decimal
 
 from engine.domain.contract import SHARES_PER_CONTRACT, Contract, Right, contract_of
 from engine.domain.legs import ZERO
 from engine.domain.quantity import Qty
 from engine.domain.ticker import settles_in_cash
-from engine.simulator.account import SimAccount, payoff
+from engine.simulator.account import SimAccount
 from engine.simulator.assets import INDEX_FUNDS
 from engine.simulator.exchange import SimExchange
 from engine.simulator.market import SimMarket
@@ -37,7 +36,7 @@ class Liquidator:
         self._market = market
         self._exchange = exchange
         self._scheduler = scheduler
-        self._check_from(market.index + (not market.is_open))
+        self._check_from(market.order_index)
 
     def _check_from(self, index: int) -> None:
         start = self._market.timeline[index].close - _CUT_OFF + _LIQUIDATION_AFTER
@@ -68,7 +67,7 @@ class Liquidator:
         """Each side must stand alone, since one leg of a spread can end out of the money."""
         book, cost_usd, delivered = self._account.book, ZERO, ZERO
         for contract, qty in held.items():
-            if payoff(contract, Decimal(f"{self._market.settlement(contract):.2f}")):
+            if self._account.exercise_value(contract):
                 shares = SHARES_PER_CONTRACT * (qty if contract.right is Right.CALL else -qty)
                 cost_usd += max(shares, 0) * contract.strike
                 delivered += max(-shares, 0)

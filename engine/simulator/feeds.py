@@ -27,19 +27,19 @@ class QuotePublisher:
         self._seed = seed
         self._noise = noise
         # By symbol: what its prices are multiplied by (None withholds them), and until when.
-        self._faults: dict[str, tuple[float | None, datetime]] = {}
-        self._thin: dict[str, tuple[float, datetime]] = {}  # the same, for its bid alone
+        self._factors: dict[str, tuple[float | None, datetime]] = {}
+        self._bid_factors: dict[str, tuple[float, datetime]] = {}  # the same, for its bid alone
         # By symbol: fields that stand in for the quote's own, and until when.
         self._overrides: dict[str, tuple[dict[str, Any], datetime]] = {}
 
     def override(self, symbol: str, fields: dict[str, Any], until: datetime) -> None:
         self._overrides[symbol] = fields, until
 
-    def spoil(self, symbol: str, factor: float | None, until: datetime) -> None:
-        self._faults[symbol] = factor, until
+    def scale(self, symbol: str, factor: float | None, until: datetime) -> None:
+        self._factors[symbol] = factor, until
 
     def widen(self, symbol: str, bid_factor: float, until: datetime) -> None:
-        self._thin[symbol] = bid_factor, until
+        self._bid_factors[symbol] = bid_factor, until
 
     def is_dropped(self, symbol: str) -> bool:
         return self._factor(symbol) is None
@@ -68,8 +68,8 @@ class QuotePublisher:
         if option:
             bid, ask, at = self._option_prices(symbol, bid, ask)
         bid_factor = factor
-        if (thin := self._thin.get(symbol)) and market.now < thin[1]:
-            bid_factor *= thin[0]
+        if (widened := self._bid_factors.get(symbol)) and market.now < widened[1]:
+            bid_factor *= widened[0]
         if bid_factor != 1:
             decimals = DECIMALS if crypto else 2
             bid, ask = round(bid * bid_factor, decimals), round(ask * factor, decimals)
@@ -93,8 +93,8 @@ class QuotePublisher:
         return *noise.altered(key, at_s, bid, ask), at
 
     def _factor(self, symbol: str) -> float | None:
-        fault = self._faults.get(symbol)
-        return fault[0] if fault and self._market.now < fault[1] else 1.0
+        scaled = self._factors.get(symbol)
+        return scaled[0] if scaled and self._market.now < scaled[1] else 1.0
 
 
 class StreamError(Exception):

@@ -98,11 +98,10 @@ class FileMarket(SimMarket):
         return self._recorded.get(symbol) if self._released is None else None
 
     def open_interest(self, listing: ListedOption) -> int | None:
-        """The file has no intraday bars, and none are made up."""
         return None
 
     def daily(self, underlying: str, first: date, last: date) -> Rows:
-        """The file's bars, then those of the simulated days. None if the file has none."""
+        """The file's bars, then those of the simulated days. Empty if the file has none."""
         return super().daily(underlying, first, last) if self._opening.bars else NO_ROWS
 
     def release(self) -> None:
@@ -117,6 +116,7 @@ class FileMarket(SimMarket):
         return [b for b in self._opening.bars if first <= b.day <= last and b.day < opening_day]
 
     def _past_quarters(self, underlying: str) -> Rows:
+        """The file has no intraday bars, and none are made up."""
         return NO_ROWS
 
     def _true_vol(self) -> float:

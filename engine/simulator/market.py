@@ -117,7 +117,8 @@ class SimMarket(ABC):
         """The daily bars before the opening day, oldest first."""
 
     @abstractmethod
-    def _past_quarters(self, underlying: str) -> Rows: ...
+    def _past_quarters(self, underlying: str) -> Rows:
+        """The fifteen-minute bars before the opening day, oldest first."""
 
     @abstractmethod
     def release(self) -> None:
@@ -166,6 +167,11 @@ class SimMarket(ABC):
     def next_open(self) -> datetime:
         return self.timeline[self.index + 1].open
 
+    @property
+    def order_index(self) -> int:
+        """The session in which an order sent now would work: this one, or else the next."""
+        return self.index + (not self.is_open)
+
     def trades(self, symbol: str) -> bool:
         return self.is_open or is_crypto(symbol)
 
@@ -183,6 +189,7 @@ class SimMarket(ABC):
             self.traded.setdefault(listing.expiry, set()).add(listing)
 
     def deliverable(self, symbol: str) -> float:
+        """The hundreds of shares that a contract delivers."""
         return self.adjusted[symbol][1] if symbol in self.adjusted else 1
 
     def split_adjusted(self, underlying: str, bars: Rows) -> Rows:
@@ -254,19 +261,24 @@ class SimMarket(ABC):
         past = self._past_bars(underlying, first, last)
         rows: list[tuple[float, ...]]
         rows = [(midnight_s(bar.day), bar.open, bar.high, bar.low, bar.close, 0) for bar in past]
-        rows += (self._lived_bar(underlying, index) for index in self._lived(first, last))
+        rows += (
+            self._simulated_bar(underlying, index) for index in self._simulated_indexes(first, last)
+        )
         bars = np.array(rows) if rows else NO_ROWS
         bars[: len(past), 5] = volume(bars[: len(past), 2], bars[: len(past), 3])
         return bars
 
     def quarters(self, underlying: str, first: date, last: date) -> Rows:
-        """Oldest first, with the unfinished one."""
+        """Fifteen-minute bars, oldest first, with the unfinished one."""
         opening_day = self.timeline[self.first_index].day
         past = self._past_quarters(underlying) if first < opening_day else NO_ROWS
         span_s = midnight_s(first), midnight_s(min(last, opening_day) + timedelta(1))
         past = past[slice(*past[:, 0].searchsorted(span_s))]
-        lived = (self._lived_quarters(underlying, index) for index in self._lived(first, last))
-        return np.concatenate([past, *lived])
+        simulated = (
+            self._simulated_quarters(underlying, index)
+            for index in self._simulated_indexes(first, last)
+        )
+        return np.concatenate([past, *simulated])
 
     def _term_at(self, listing: ListedOption, spot: float, now: datetime, days: float) -> Term:
         last = self.timeline.index_by(listing.expiry)
@@ -304,20 +316,21 @@ class SimMarket(ABC):
         start += start < 0 or self.timeline[start].day < first
         return range(start, min(self.timeline.index_by(min(last, self.today)), self.index) + 1)
 
-    def _lived(self, first: date, last: date) -> range:
+    def _simulated_indexes(self, first: date, last: date) -> range:
+        """The same, from the opening day on."""
         return self._indexes(max(first, self.timeline[self.first_index].day), last)
 
-    def _lived_bar(self, underlying: str, index: int) -> tuple[float, ...]:
+    def _simulated_bar(self, underlying: str, index: int) -> tuple[float, ...]:
         if (underlying, index) in self._finished_bars:
             return self._finished_bars[underlying, index]
-        _, opens, highs, lows, closes, volumes = self._lived_quarters(underlying, index).T
+        _, opens, highs, lows, closes, volumes = self._simulated_quarters(underlying, index).T
         start_s = midnight_s(self.timeline[index].day)
         bar = start_s, opens[0], highs.max(), lows.min(), closes[-1], volumes.sum()
         if index < self.index:
             self._finished_bars[underlying, index] = bar
         return bar
 
-    def _lived_quarters(self, underlying: str, index: int) -> Rows:
+    def _simulated_quarters(self, underlying: str, index: int) -> Rows:
         """The bars of the opening day or a later one, from its spot every five minutes."""
         if (underlying, index) in self._finished_days:
             return self._finished_days[underlying, index]

@@ -1,4 +1,4 @@
-"""Levers that make the trading API's replies wrong, while the broker's own book stays right."""
+"""Makes the trading API's replies wrong on request, while the broker's own book stays right."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -6,11 +6,11 @@ from decimal import Decimal
 from typing import Any
 
 from engine.domain.legs import ZERO
-from engine.simulator.assets import multiplier_of
+from engine.simulator.assets import multiplier_of, unslashed
 from engine.simulator.shapes import id_of, plain
 
 _ACCOUNT, _CLOCK, _POSITIONS = "/v2/account", "/v2/clock", "/v2/positions"
-_FOR_GOOD_S = 1e9
+_FOREVER_S = 1e9
 BALANCES = (
     *("equity", "last_equity", "cash"),
     *("options_buying_power", "non_marginable_buying_power", "buying_power"),
@@ -32,7 +32,7 @@ class Misreports:
         self._edits: list[tuple[str, datetime, Callable[[Any], Any]]] = []
 
     def applied(self, path: str, body: Any, now: datetime) -> Any:
-        """The body of a reply, as the active levers alter it."""
+        """The body of a reply, with the edits that are in force."""
         self._edits = [each for each in self._edits if now < each[1]]
         for edited_path, _, edit in self._edits:
             if edited_path == path:
@@ -46,7 +46,7 @@ class Misreports:
         self, symbol: str, now: datetime, seconds: float, edit: Callable[[Row], Row]
     ) -> None:
         def edit_rows(rows: list[Row]) -> list[Row]:
-            return [edit(row) if row["symbol"] == symbol.replace("/", "") else row for row in rows]
+            return [edit(row) if row["symbol"] == unslashed(symbol) else row for row in rows]
 
         self._edit(_POSITIONS, now, seconds, edit_rows)
 
@@ -79,7 +79,7 @@ class Misreports:
             return row | moved | {"current_price": plain(wrong)}
 
         def edit_account(account: Row) -> Row:
-            rows = (row for row in self._positions() if row["symbol"] == symbol.replace("/", ""))
+            rows = (row for row in self._positions() if row["symbol"] == unslashed(symbol))
             equity_usd = Decimal(account["equity"]) + sum(map(error_usd, rows), ZERO)
             return account | {"equity": plain(equity_usd)}
 
@@ -91,7 +91,7 @@ class Misreports:
         now: datetime,
         symbol: str,
         factor: float,
-        seconds: float = _FOR_GOOD_S,
+        seconds: float = _FOREVER_S,
         names: tuple[str, ...] = ("cost_basis", "avg_entry_price"),
     ) -> None:
         """Multiply what a holding is said to have cost."""
@@ -113,4 +113,4 @@ class Misreports:
             "cost_basis": plain(cost),
             **dict.fromkeys(_PRICES),
         }
-        self._edit(_POSITIONS, now, _FOR_GOOD_S, lambda rows: [*rows, row])
+        self._edit(_POSITIONS, now, _FOREVER_S, lambda rows: [*rows, row])

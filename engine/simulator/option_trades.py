@@ -19,7 +19,7 @@ _DAY_VOL_ERROR, _STALE_VOL_ERROR = 0.015, 0.05
 _CENT = 0.01
 
 # A contract's bid and ask at a price of the underlying, and at a multiple of its volatility.
-Touch = Callable[[float, float], tuple[float, float]]
+BidAsk = Callable[[float, float], tuple[float, float]]
 
 
 def volume_of(listing: ListedOption, term: Term, atm: float, usual: int, draws: Random) -> int:
@@ -31,11 +31,11 @@ def volume_of(listing: ListedOption, term: Term, atm: float, usual: int, draws: 
 
 
 def traded_prices(
-    spots: Sequence[float], volume: int, touch: Touch, day_luck: float, draws: Random
+    spots: Sequence[float], volume: int, bid_ask: BidAsk, day_error: float, draws: Random
 ) -> list[float]:
     """The first trade, the extremes and the last, each at the bid or at the ask.
 
-    `spots` are evenly spaced through the session, and `day_luck` is from -1 to 1. The fewer the
+    `spots` are evenly spaced through the session, and `day_error` is from -1 to 1. The fewer the
     contracts that trade, the longer before the close the last one does.
     """
     age = 1 - draws.random() ** (1 / sqrt(volume))  # as a share of the session
@@ -44,5 +44,5 @@ def traded_prices(
     last = spots[before] + (place - before) * (spots[before + 1] - spots[before])
     earlier = spots[: before + 1]
     moments = [*(spots[0], min(earlier), max(earlier))[: volume - 1], last]
-    vol = exp(_DAY_VOL_ERROR * day_luck + _STALE_VOL_ERROR * sqrt(age) * draws.gauss())
-    return [max(touch(spot, vol)[draws.getrandbits(1)], _CENT) for spot in moments]
+    vol = exp(_DAY_VOL_ERROR * day_error + _STALE_VOL_ERROR * sqrt(age) * draws.gauss())
+    return [max(bid_ask(spot, vol)[draws.getrandbits(1)], _CENT) for spot in moments]

@@ -28,7 +28,7 @@ _USUAL_PREMIUM, _OPENING_PREMIUM = -0.15, 0.5
 _PREMIUM_MEMORY, _PREMIUM_NOISE = 0.8, 0.1
 # The market opens after a settled month, in a lull, so that a person has time to read a trade.
 _SETTLED_DAYS, _SETTLED_SCALE = 25, 0.8
-_SETTLED_DEVIATIONS, _SETTLED_LUCK = 2.0, 0.1
+_SETTLED_DEVIATIONS, _SETTLED_LEAST_UNIFORM = 2.0, 0.1
 _LULL_NODES, _LULL_SCALE = 80, 0.2
 _CALM_SCALE = 0.4
 
@@ -48,7 +48,7 @@ class Loading:
         return self.market * factors.real + self.own * factors.imag
 
 
-class Wander:
+class MeanReverting:
     """A daily series that starts at 0 and keeps returning toward it."""
 
     def __init__(self, draws: Random, memory: float, noise: float) -> None:
@@ -70,7 +70,7 @@ class _Day(NamedTuple):
     deviation: float  # of the move from open to close, without the jump
     vol: float  # the true one at the close, over its usual level
     premium: float
-    luck: tuple[float, float]  # uniform draws, which place the jump or the high and the low
+    uniforms: tuple[float, float]  # draws that place the jump or the high and the low
 
 
 class Paths:
@@ -86,12 +86,14 @@ class Paths:
         self._ahead: list[_Day] = []
         self._past: list[_Day] = []
         self._earliest_close = 0j
-        self._past_premiums = Wander(Random(f"{seed} premiums"), _PREMIUM_MEMORY, _PREMIUM_NOISE)
+        self._past_premiums = MeanReverting(
+            Random(f"{seed} premiums"), _PREMIUM_MEMORY, _PREMIUM_NOISE
+        )
         self._bridge: tuple[int, list[complex]] = (-1, [])
 
     def log_price(self, day: int, share: float) -> complex:
         drawn = self._day_ahead(day)
-        return drawn.open + share * (drawn.close - drawn.open) + self._wander(day, share)
+        return drawn.open + share * (drawn.close - drawn.open) + self._bridge_at(day, share)
 
     def close(self, day: int) -> complex:
         return self._day_ahead(day).close
@@ -100,8 +102,8 @@ class Paths:
         """At the money, for the nearest expiries, on an underlying of size 1."""
         drawn, eve = self._day_ahead(day), self._ahead[day - 1] if day else self._eve
         before, after = eve.vol + eve.premium, drawn.vol + drawn.premium
-        fright = _LEVERAGE * _VOL_OF_VOL * self._wander(day, share).real / drawn.deviation
-        return self.vol * exp(before + share * (after - before) + fright)
+        with_price = _LEVERAGE * _VOL_OF_VOL * self._bridge_at(day, share).real / drawn.deviation
+        return self.vol * exp(before + share * (after - before) + with_price)
 
     def closing_implied_vol(self, day: int) -> float:
         """The same at a close, before the opening day too."""
@@ -119,7 +121,7 @@ class Paths:
         first, last = loading.of(drawn.open), loading.of(drawn.close)
         variance = (drawn.deviation * loading.size) ** 2
         # The law of a Brownian bridge's extreme, inverted.
-        up, down = (sqrt((last - first) ** 2 - 2 * variance * log(u)) for u in drawn.luck)
+        up, down = (sqrt((last - first) ** 2 - 2 * variance * log(u)) for u in drawn.uniforms)
         return first, (first + last + up) / 2, (first + last - down) / 2, last
 
     def past_moves(self, days: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -158,7 +160,7 @@ class Paths:
             deviation=daily * sqrt(1 - OVERNIGHT_SHARE),
             vol=_VOL_MEMORY * eve.vol + _VOL_OF_VOL * news,
             premium=premium + _PREMIUM_NOISE * draws.gauss(),
-            luck=(1 - draws.random(), 1 - draws.random()),
+            uniforms=(1 - draws.random(), 1 - draws.random()),
         )
 
     def _draw_past(self) -> _Day:
@@ -177,10 +179,13 @@ class Paths:
         while True:
             drawn = self._draw(self._past_draws, self._eve, _SETTLED_SCALE, may_jump=False)
             widest = max(abs(drawn.open), abs(drawn.close))
-            if widest < _SETTLED_DEVIATIONS * drawn.deviation and min(drawn.luck) > _SETTLED_LUCK:
+            if (
+                widest < _SETTLED_DEVIATIONS * drawn.deviation
+                and min(drawn.uniforms) > _SETTLED_LEAST_UNIFORM
+            ):
                 return drawn
 
-    def _wander(self, day: int, share: float) -> complex:
+    def _bridge_at(self, day: int, share: float) -> complex:
         """How far the price is from the straight line between the day's open and close."""
         if self._bridge[0] != day:
             self._bridge = (day, self._build_bridge(day))
@@ -190,7 +195,7 @@ class Paths:
 
     def _build_bridge(self, day: int) -> list[complex]:
         drawn = self._day_ahead(day)
-        draws = np.random.default_rng(int(drawn.luck[1] * 2**53))
+        draws = np.random.default_rng(int(drawn.uniforms[1] * 2**53))
         scales = np.ones(NODES)
         if day == 0:
             scales[self._opening_node :][:_LULL_NODES] = _LULL_SCALE
@@ -198,5 +203,5 @@ class Paths:
         steps *= scales * drawn.deviation / sqrt(NODES)
         move = drawn.close - drawn.open
         steps += (move - drawn.jump - steps.sum()) * scales**2 / (scales**2).sum()
-        steps[int(drawn.luck[0] * (NODES - 1))] += drawn.jump
+        steps[int(drawn.uniforms[0] * (NODES - 1))] += drawn.jump
         return [0j, *np.cumsum(steps - move / NODES).tolist()]

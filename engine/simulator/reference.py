@@ -24,7 +24,7 @@ def clock_json(market: SimMarket) -> dict[str, object]:
     times = {
         "timestamp": market.now,
         "next_open": market.next_open,
-        "next_close": market.timeline[market.index + (not market.is_open)].close,
+        "next_close": market.timeline[market.order_index].close,
     }
     local = {name: moment.astimezone(NEW_YORK).isoformat() for name, moment in times.items()}
     return {**local, "is_open": market.is_open}
@@ -96,11 +96,11 @@ def contracts_json(query: Query, market: SimMarket) -> dict[str, object]:
     find = query.listings if active else query.expired
     listings = (each for name in underlyings for each in find(market, name, weekend))
     page, token = query.page(listings, attrgetter("symbol"), query.limit(100, 10_000))
-    counted = str(market.timeline[market.index - 1].day)
+    interest_day = str(market.timeline[market.index - 1].day)
     rows = [
-        _contract_json(each, market.open_interest(each), counted)
+        _contract_json(each, market.open_interest(each), interest_day)
         if active
-        else _contract_json(each, None, counted) | {"status": "inactive", "tradable": False}
+        else _contract_json(each, None, interest_day) | {"status": "inactive", "tradable": False}
         for each in page
     ]
     return {"option_contracts": rows, "next_page_token": token}
@@ -111,7 +111,9 @@ def _spelled(expiry: date) -> str:
     return f"{expiry:%b %d %Y}"
 
 
-def _contract_json(listing: ListedOption, interest: int | None, counted: str) -> dict[str, object]:
+def _contract_json(
+    listing: ListedOption, interest: int | None, interest_day: str
+) -> dict[str, object]:
     kind, strike = "call" if listing.is_call else "put", f"{listing.strike:.10g}"
     return {
         "id": id_of(listing.symbol),
@@ -130,5 +132,7 @@ def _contract_json(listing: ListedOption, interest: int | None, counted: str) ->
         "size": "100",
         "ppind": in_penny_program(listing.underlying),
     } | (
-        {} if interest is None else {"open_interest": str(interest), "open_interest_date": counted}
+        {}
+        if interest is None
+        else {"open_interest": str(interest), "open_interest_date": interest_day}
     )

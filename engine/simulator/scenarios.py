@@ -18,13 +18,12 @@ from engine.domain.review import Review
 from engine.simulator.news import HALT
 from engine.simulator.stock_path import Setups
 
-_ROLE, _MODEL = "news", "scripted, no model"
-_RECENT, _MOST_HEADLINES = timedelta(days=4), 8
 if TYPE_CHECKING:
     from engine.ai.protocols import Reviewer
-    from engine.brokers.protocols import MarketData
     from engine.simulator.simulator import Simulator
 
+_ROLE, _MODEL = "news", "scripted, no model"
+_RECENT, _MOST_HEADLINES = timedelta(days=4), 8
 _GAP_PCT, _GAP_VOL_PCT = -6.0, 70.0
 _PAST_THE_STRIKE = 0.05
 _OUTAGE_AFTER, _OUTAGE_S = timedelta(minutes=15), 45 * 60
@@ -60,7 +59,7 @@ class Scenario:
     calm: bool = False
     weekend: bool = False  # it opens on the Saturday
     after_first_fill: Callable[[Simulator], None] | None = None
-    plot: Setups = field(default_factory=Setups)
+    setups: Setups = field(default_factory=Setups)
     lanes: tuple[str, ...] = ()  # that its demo runs, in place of the default lane
     reviewer: Callable[[MarketData], Reviewer] | None = None
     first_order_late_s: float | None = None
@@ -107,33 +106,33 @@ SCENARIOS = {
     ),
     "breakout": Scenario(
         "A name has just broken out, and its options are liquid and affordable.",
-        plot=_BY_THE_OPENING,
+        setups=_BY_THE_OPENING,
         lanes=_BREAKOUT_ALONE,
     ),
     "veto": Scenario(
         "A name breaks out, but its news warns of a halt, and a scripted reviewer vetoes.",
-        plot=replace(_BY_THE_OPENING, halt_feared=_BY_THE_OPENING.breaks_out),
+        setups=replace(_BY_THE_OPENING, halt_feared=_BY_THE_OPENING.breaks_out),
         lanes=_BREAKOUT_ALONE,
         reviewer=ScriptedReviewer,
     ),
     "no-signal": Scenario(
         "No name breaks out today, so nothing is decided. `lanes` says what each one lacks.",
-        plot=Setups(breaks_out=None, oversold=None),
+        setups=Setups(breaks_out=None, oversold=None),
         lanes=_BREAKOUT_ALONE,
     ),
     "illiquid": Scenario(
         "A name breaks out, but its options are quoted 20% wide.",
-        plot=replace(_BY_THE_OPENING, wide=_BY_THE_OPENING.breaks_out),
+        setups=replace(_BY_THE_OPENING, wide=_BY_THE_OPENING.breaks_out),
         lanes=_BREAKOUT_ALONE,
     ),
     "unaffordable": Scenario(
         "A name breaks out, but one contract costs more than the budget.",
-        plot=replace(_BY_THE_OPENING, breaks_out="META"),
+        setups=replace(_BY_THE_OPENING, breaks_out="META"),
         lanes=_BREAKOUT_ALONE,
     ),
     "broker-timeout": Scenario(
         "The breakout's order gets no answer, and reaches the broker 20 seconds late.",
-        plot=_BY_THE_OPENING,
+        setups=_BY_THE_OPENING,
         lanes=_BREAKOUT_ALONE,
         first_order_late_s=20,
     ),

@@ -47,15 +47,15 @@ class SeededMarket(SimMarket):
     """A small one lists fewer expiries and strikes."""
 
     def __init__(
-        self, seed: int, opens_at: datetime, calm: bool, small: bool, plot: Setups
+        self, seed: int, opens_at: datetime, calm: bool, small: bool, setups: Setups
     ) -> None:
         self._seed = seed
         self.small = small
-        self._plot = plot
+        self._setups = setups
         self._level = Random(f"{seed} level").uniform(0.96, 1.04)
         self._atm_deviations: dict[tuple[str, date], float] = {}
         self._quotes: dict[ListedOption, OptionQuote] = {}
-        self._names: dict[str, StockPath] = {}
+        self._stock_paths: dict[str, StockPath] = {}
         self._quarters: dict[str, Rows] = {}
         self._past_days: dict[str, list[Bar]] = {}
         self._closed_days: dict[tuple[str, int], list[float]] = {}
@@ -140,12 +140,12 @@ class SeededMarket(SimMarket):
             return None
         deviation = smile_deviation(listing, term, atm)
 
-        def touch(spot: float, vol_factor: float) -> tuple[float, float]:
+        def bid_ask(spot: float, vol_factor: float) -> tuple[float, float]:
             then = Term(spot, spot * term.forward / term.spot, term.years, term.days)
-            return self._touch(root, value(listing, then, deviation * vol_factor))
+            return self._bid_ask(root, value(listing, then, deviation * vol_factor))
 
-        day_luck = crc32(f"{self._seed} {root} {index}".encode()) / 2**31 - 1
-        prices = traded_prices(spots, volume, touch, day_luck, draws)
+        day_error = crc32(f"{self._seed} {root} {index}".encode()) / 2**31 - 1
+        prices = traded_prices(spots, volume, bid_ask, day_error, draws)
         return midnight_s(session.day), prices[0], max(prices), min(prices), prices[-1], volume
 
     def listing(self, symbol: str) -> ListedOption | None:
@@ -162,9 +162,9 @@ class SeededMarket(SimMarket):
         term, root = self.term(listing), listing.underlying
         deviation = smile_deviation(listing, term, self._atm_deviation(listing, term))
         worth = value(listing, term, deviation)
-        return OptionQuote(*self._touch(root, worth, self.deliverable(listing.symbol)), deviation)
+        return OptionQuote(*self._bid_ask(root, worth, self.deliverable(listing.symbol)), deviation)
 
-    def _touch(self, root: str, worth: float, deliverable: float = 1) -> tuple[float, float]:
+    def _bid_ask(self, root: str, worth: float, deliverable: float = 1) -> tuple[float, float]:
         cents = 100 * worth * deliverable
         half = _FUND_HALF_WIDTH
         if root not in INDEX_FUNDS:
@@ -185,19 +185,19 @@ class SeededMarket(SimMarket):
         return _USUAL_VOL
 
     def _is_wide(self, symbol: str) -> bool:
-        return symbol == self._plot.wide or not profile_of(symbol).liquid
+        return symbol == self._setups.wide or not profile_of(symbol).liquid
 
-    def _name(self, symbol: str) -> StockPath:
-        if symbol not in self._names:
-            self._names[symbol] = StockPath(symbol, self._seed, self._paths, self._plot)
-        return self._names[symbol]
+    def _stock_path(self, symbol: str) -> StockPath:
+        if symbol not in self._stock_paths:
+            self._stock_paths[symbol] = StockPath(symbol, self._seed, self._paths, self._setups)
+        return self._stock_paths[symbol]
 
     def _past_prices(self, underlying: str, days: range) -> Rows:
         """Open, high, low and close, for days counted back from the opening one."""
         if underlying in INDEX_FUNDS:
             logs = np.array([self._paths.past_bar(day, _LOADINGS[underlying]) for day in days])
         else:
-            logs = self._name(underlying).history[days]
+            logs = self._stock_path(underlying).history[days]
         prices: Rows = profile_of(underlying).level * self._level * np.exp(logs)
         return prices.round(2)
 
@@ -225,7 +225,7 @@ class SeededMarket(SimMarket):
         if underlying in INDEX_FUNDS:
             move = _LOADINGS[underlying].of(self._paths.log_price(day, share))
         else:
-            path, events = self._name(underlying), self.events
+            path, events = self._stock_path(underlying), self.events
             reports = events.count(underlying, events.opening_day, self.timeline[index].day)
             move = path.log_price(day, share) + path.earnings_move(reports)
         return profile_of(underlying).level * self._level * exp(move)
@@ -248,7 +248,7 @@ class SeededMarket(SimMarket):
             near = paths.implied_vol(day, share) if share < 1 else paths.closing_implied_vol(day)
         else:
             size, far = _NAME_PREMIUM * profile_of(symbol).vol, 1.0
-            near = self._name(symbol).implied_factor(day, share)
+            near = self._stock_path(symbol).implied_factor(day, share)
             reports = self.events.count(symbol, self.timeline[index].day, listing.expiry)
         near *= self._vol_shock(symbol, variance_days(index, share))
         near_days = -_RETURN_DAYS * expm1(-term.days / _RETURN_DAYS)

@@ -23,7 +23,7 @@ from engine.common.errors import BadInput
 from engine.simulator.noise import FREE_FEED
 from engine.simulator.scenarios import SCENARIOS
 from engine.simulator.simulator import Simulator
-from engine.simulator.sockets import Sockets
+from engine.simulator.sockets import UNREADABLE, Sockets
 
 _HOST = "127.0.0.1"
 _DATA_PATHS = ("/v1/", "/v1beta", "/v2/stocks/")
@@ -39,8 +39,8 @@ def serve(
     clean_quotes: bool = False,
 ) -> None:
     """Serve at real speed until SIGTERM or Ctrl+C. `ready` gets the URL and the account number."""
-    story = SCENARIOS.get(scenario or "")
-    if story and (story.reviewer or story.first_order_late_s):
+    chosen = SCENARIOS.get(scenario or "")
+    if chosen and (chosen.reviewer or chosen.first_order_late_s):
         raise BadInput(f"The scenario {scenario} plays only in the demo. Use it with --demo.")
 
     async def until_stopped() -> None:
@@ -63,7 +63,7 @@ def serve(
 async def serving(
     simulator: Simulator, clock: Clock, port: int = 0, tick_s: float = 1.0
 ) -> AsyncIterator[str]:
-    """Serve on the running loop, giving the URL. Pull the simulator's levers on that loop too."""
+    """Serve on the running loop, giving the URL. Change the simulator only from that loop."""
     config = uvicorn.Config(
         _app(simulator, clock, tick_s),
         ws="websockets-sansio",
@@ -148,7 +148,7 @@ def _app(simulator: Simulator, clock: Clock, tick_s: float) -> Starlette:
 async def _json_body(http: HttpRequest) -> dict[str, Any] | None:
     """None for no body, and for one that is too long or not a JSON object."""
     body = b""
-    with suppress(msgspec.DecodeError, ClientDisconnect):
+    with suppress(*UNREADABLE, ClientDisconnect):
         async for chunk in http.stream():
             body += chunk
             if len(body) > _LARGEST_BODY_BYTES:

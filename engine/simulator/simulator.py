@@ -13,7 +13,6 @@ from engine.brokers.protocols import Channel
 from engine.common.errors import BadInput
 from engine.domain.company_event import EVERY_SYMBOL
 from engine.domain.contract import contract_of
-from engine.domain.legs import ZERO
 from engine.domain.market import Market
 from engine.market.sessions import new_york, nyse_calendar
 from engine.simulator.account import SimAccount
@@ -44,7 +43,7 @@ class Simulator:
     """A test reaches it through `SimTransport`, or over HTTP through `serving`.
 
     `small` lists few expiries and strikes, which is quicker, and `noise=None` gives clean quotes.
-    Call a lever such as `shock` on the event loop that runs the transport or the server, and call
+    Call a method such as `shock` on the event loop that runs the transport or the server, and call
     `advance` before reading `book`, the broker's own record.
     """
 
@@ -64,17 +63,17 @@ class Simulator:
         """Runs `market`, or the quotes of `opening`, or else opens at 10:00, from `day` on."""
         if scenario is not None and scenario not in SCENARIOS:
             raise BadInput(f"There is no scenario {scenario!r}. Use one of {', '.join(SCENARIOS)}.")
-        story = SCENARIOS[scenario] if scenario else Scenario("An ordinary day.")
+        chosen = SCENARIOS[scenario] if scenario else Scenario("An ordinary day.")
         self.market: SimMarket
         if market is not None:
             self.market = market
         elif opening is None:
             day = nyse_calendar(day, day + timedelta(weeks=1)).sessions[0].day
-            day += timedelta(SATURDAY - day.weekday() if story.weekend else 0)
+            day += timedelta(SATURDAY - day.weekday() if chosen.weekend else 0)
             opens_at = new_york(day, _OPENING_TIME)
-            self.market = SeededMarket(seed, opens_at, story.calm, small, story.plot)
+            self.market = SeededMarket(seed, opens_at, chosen.calm, small, chosen.setups)
         else:
-            self.market = FileMarket(seed, opening, story.calm)
+            self.market = FileMarket(seed, opening, chosen.calm)
         self.opens_at = self._down_until = self.market.now
         self._down_message = _DOWN
         self.book = Book(Decimal(cash_usd))
@@ -98,17 +97,17 @@ class Simulator:
             self.conduct.takes_late_closes, self.conduct.assigns_early = True, False
         self._feeds = Feeds(self.book, self._publisher)
         fees = CryptoFeeRecords(self._scheduler, self._clearing.post)
-        self._exchange.observers += [fees.on_order, self._feeds.on_order, self._start_story]
-        self._story = story.after_first_fill
-        self._order_late_s = story.first_order_late_s
-        newsroom = NewsFeed(seed, self.market.today, story.plot.halt_feared)
+        self._exchange.observers += [fees.on_order, self._feeds.on_order, self._on_order]
+        self._after_first_fill = chosen.after_first_fill
+        self._order_late_s = chosen.first_order_late_s
+        news = NewsFeed(seed, self.market.today, chosen.setups.halt_feared)
         trading = TradingApi(
             self.account, self.market, self._publisher, self._exchange, self._clearing
         )
         self.misreports = Misreports(trading.positions)
         self._apis: dict[str, TradingApi | DataApi] = {
             "trading": trading,
-            "data": DataApi(self.market, self._publisher, newsroom),
+            "data": DataApi(self.market, self._publisher, news),
         }
 
     @property
@@ -134,17 +133,17 @@ class Simulator:
             self.advance(now)
         return Reply(204 if body is None else 200, body, headers)
 
-    def waylays(self, request: Request, now: datetime) -> bool:
+    def delays(self, request: Request, now: datetime) -> bool:
         """Whether this is the order that a scenario holds up. It arrives later, unanswered."""
         if request.method != "POST" or self._order_late_s is None:
             return False
-        lands, self._order_late_s = now + timedelta(seconds=self._order_late_s), None
-        self.schedule(lands, lambda: self.handle(request, lands))
+        self.land_late(now, request, self._order_late_s)
+        self._order_late_s = None
         return True
 
     def advance(self, now: datetime) -> None:
         """Do all that falls due up to `now`, each thing at its own time. Time never runs back."""
-        # A scheduled action may pull a lever. Orders must not be matched before the lever acts.
+        # A scheduled action may call `shock` or the like. No order may be matched before that acts.
         if self._advancing:
             return
         self._advancing = True
@@ -180,7 +179,7 @@ class Simulator:
         return (min(self._scheduler.next_due, self.market.next_open) - self.now).total_seconds()
 
     def schedule(self, when: datetime, action: Callable[[], object]) -> None:
-        """Run an action, such as one of the levers below, at a market time."""
+        """Run an action, such as one of the methods below, at a market time."""
         self._scheduler.at(when, action)
         self._feeds.wake()
 
@@ -211,7 +210,7 @@ class Simulator:
 
     def bad_tick(self, now: datetime, symbol: str, factor: float, seconds: float = 1) -> None:
         """Publish a symbol's prices multiplied by `factor`. Nothing fills or is marked at them."""
-        self._spoil(now, symbol, factor, seconds)
+        self._scale_quotes(now, symbol, factor, seconds)
 
     def misquote(
         self, now: datetime, symbol: str, bid: float | None, ask: float | None, seconds: float
@@ -230,7 +229,7 @@ class Simulator:
 
     def drop_quote(self, now: datetime, symbol: str, seconds: float) -> None:
         """Publish no quote for a symbol, and fill no order in it. Zero seconds restores it."""
-        self._spoil(now, symbol, None, seconds)
+        self._scale_quotes(now, symbol, None, seconds)
 
     def assign(self, now: datetime, symbol: str, qty: int | None = None) -> int:
         """Assign a short option early, wholly unless `qty` is given. Returns how many were."""
@@ -268,12 +267,12 @@ class Simulator:
     def reset_account(self, now: datetime, number: str) -> None:
         """Reset the paper account: a new number, its opening cash, and no holdings or orders."""
         self.advance(now)
-        book, self.account.number = self.book, number
-        for table in (book.orders, book.working, book.by_client_id, book.holdings, book.cost_usd):
-            table.clear()
-        book.movements.clear()
-        book.trade_cash_usd = book.fees_usd = ZERO
-        self.account.last_equity_usd = book.cash_usd
+        for order in list(self.book.working.values()):
+            self._exchange.end(order, "canceled")
+        self.book.reset()
+        self._clearing.reset()
+        self.account.number, self.account.last_marks = number, {}
+        self.account.last_equity_usd = self.book.cash_usd
 
     def outage(self, now: datetime, seconds: float, message: str = _DOWN) -> None:
         """Answer every request with a 503 and drop the streams. Orders go on working."""
@@ -300,12 +299,14 @@ class Simulator:
             exchange.match()
         return step
 
-    def _spoil(self, now: datetime, symbol: str, factor: float | None, seconds: float) -> None:
+    def _scale_quotes(
+        self, now: datetime, symbol: str, factor: float | None, seconds: float
+    ) -> None:
         self.advance(now)
-        self._publisher.spoil(symbol, factor, self.now + timedelta(seconds=seconds))
+        self._publisher.scale(symbol, factor, self.now + timedelta(seconds=seconds))
         self._feeds.wake()
 
-    def _start_story(self, order: SimOrder, fill: Fill | None) -> None:
-        if fill and (story := self._story):
-            self._story = None
-            story(self)
+    def _on_order(self, _: SimOrder, fill: Fill | None) -> None:
+        if fill and (action := self._after_first_fill):
+            self._after_first_fill = None
+            action(self)

@@ -16,6 +16,7 @@ from engine.simulator.simulator import Simulator
 
 _FREE_FEEDS = {"options": "indicative", "stocks": "iex", "crypto": "us"}
 _SERVICE_RESTART = 1012
+UNREADABLE = msgspec.DecodeError, RecursionError, UnicodeDecodeError
 
 Messages = list[dict[str, Any]]
 
@@ -41,7 +42,7 @@ class _Command(msgspec.Struct):
         return self.action in ("auth", "authenticate") and bool(keys)
 
 
-class _Line:
+class _Connection:
     """One socket, in one encoding."""
 
     def __init__(self, socket: WebSocket, encoding: Literal["msgpack", "text", "binary"]) -> None:
@@ -64,7 +65,7 @@ class _Line:
         try:
             content = frame.get("bytes") or (frame.get("text") or "").encode()
             command: _Command = codec.decode(content, type=_Command)
-        except msgspec.DecodeError:
+        except UNREADABLE:
             return _Command("")
         return command
 
@@ -82,7 +83,7 @@ class Sockets:
         await socket.accept()
         with suppress(WebSocketDisconnect):
             with suppress(StreamError):
-                await self._orders(_Line(socket, "binary"))
+                await self._orders(_Connection(socket, "binary"))
             await socket.close(_SERVICE_RESTART)
 
     async def options(self, socket: WebSocket) -> None:
@@ -94,77 +95,77 @@ class Sockets:
     async def crypto(self, socket: WebSocket) -> None:
         await self._quote_stream(socket, "crypto")
 
-    async def _orders(self, line: _Line) -> None:
-        allowed = (await line.receive()).logs_in
+    async def _orders(self, connection: _Connection) -> None:
+        allowed = (await connection.receive()).logs_in
         verdict = {"action": "authenticate", "status": "authorized" if allowed else "unauthorized"}
         if not allowed:
-            await line.send({"stream": "authorization", "data": verdict})
+            await connection.send({"stream": "authorization", "data": verdict})
             return
         streams: list[str] = []
 
-        async def obey(command: _Command) -> None:
+        async def on_command(command: _Command) -> None:
             if command.action == "listen":
                 streams[:] = {"trade_updates"} & set(command.data.streams)
-                await line.send({"stream": "listening", "data": {"streams": streams}})
+                await connection.send({"stream": "listening", "data": {"streams": streams}})
 
         async def deliver(events: Messages) -> None:
             for event in events if streams else ():
-                await line.send({"stream": "trade_updates", "data": event})
+                await connection.send({"stream": "trade_updates", "data": event})
 
         with self._simulator.connect("orders", self._clock.now()) as feed:
-            await line.send({"stream": "authorization", "data": verdict})
-            await self._converse(line, feed, obey, deliver)
+            await connection.send({"stream": "authorization", "data": verdict})
+            await self._run(connection, feed, on_command, deliver)
 
     async def _quote_stream(self, socket: WebSocket, channel: Channel) -> None:
         packed = socket.headers.get("content-type") == "application/msgpack"
-        line = _Line(socket, "msgpack" if packed else "text")
+        connection = _Connection(socket, "msgpack" if packed else "text")
         await socket.accept()
         with suppress(WebSocketDisconnect):
             try:
                 if channel == "options" and not packed:
                     raise StreamError(412, "option messages are only available in MsgPack format")
-                await line.send([{"T": "success", "msg": "connected"}])
-                if not (await line.receive()).logs_in:
+                await connection.send([{"T": "success", "msg": "connected"}])
+                if not (await connection.receive()).logs_in:
                     raise StreamError(401, "not authenticated")
                 if socket.path_params["feed"] != _FREE_FEEDS[channel]:
                     raise StreamError(409, "insufficient subscription")
                 with self._simulator.connect(channel, self._clock.now()) as feed:
-                    await line.send([{"T": "success", "msg": "authenticated"}])
-                    await self._quotes(line, feed, packed)
+                    await connection.send([{"T": "success", "msg": "authenticated"}])
+                    await self._quotes(connection, feed, packed)
             except StreamError as error:
-                await line.send_error(error)
+                await connection.send_error(error)
                 await socket.close()
 
-    async def _quotes(self, line: _Line, feed: Feed, packed: bool) -> None:
-        async def obey(command: _Command) -> None:
+    async def _quotes(self, connection: _Connection, feed: Feed, packed: bool) -> None:
+        async def on_command(command: _Command) -> None:
             try:
                 feed.follow(_subscription(set(feed.symbols), command))
             except StreamError as error:
-                await line.send_error(error)
+                await connection.send_error(error)
             else:
-                await line.send([{"T": "subscription", "trades": [], "quotes": feed.symbols}])
+                await connection.send([{"T": "subscription", "trades": [], "quotes": feed.symbols}])
                 feed.wake.set()
 
         async def deliver(quotes: Messages) -> None:
             # In msgpack a time is a timestamp, not text.
             if packed:
                 quotes = [{**quote, "t": datetime.fromisoformat(quote["t"])} for quote in quotes]
-            await line.send(quotes)
+            await connection.send(quotes)
 
-        await self._converse(line, feed, obey, deliver)
+        await self._run(connection, feed, on_command, deliver)
 
-    async def _converse(
+    async def _run(
         self,
-        line: _Line,
+        connection: _Connection,
         feed: Feed,
-        obey: Callable[[_Command], Awaitable[None]],
+        on_command: Callable[[_Command], Awaitable[None]],
         deliver: Callable[[Messages], Awaitable[None]],
     ) -> None:
         """Listen and send together, until the client leaves or the feed is cut."""
 
         async def listen() -> None:
             while True:
-                await obey(await line.receive())
+                await on_command(await connection.receive())
 
         async def send() -> None:
             while True:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.simulator.assets import SAME_COMPANY, profile_of
-from engine.simulator.paths import Paths, Wander
+from engine.simulator.paths import MeanReverting, Paths
 from engine.simulator.timeline import OVERNIGHT_SHARE, SESSIONS_PER_YEAR
 
 _SESSION_MIN = 390
@@ -67,11 +67,11 @@ def _breakout(start_min: int, end_min: int, sign: int) -> Setup:
 class StockPath:
     """Days count from the opening day, 0. Log prices are 0 at the close before it."""
 
-    def __init__(self, symbol: str, seed: int, market: Paths, plot: Setups) -> None:
+    def __init__(self, symbol: str, seed: int, market: Paths, setups: Setups) -> None:
         company = SAME_COMPANY.get(symbol, symbol)
         draws = Random(f"{seed} {company}")
         self._key = draws.getrandbits(64)
-        self._setup = plot.setup(company, seed, draws)
+        self._setup = setups.setup(company, seed, draws)
         self._market = market
         self._daily = profile_of(symbol).vol / sqrt(SESSIONS_PER_YEAR)
         self._beta = _CORRELATION * profile_of(symbol).vol / market.vol
@@ -79,7 +79,7 @@ class StockPath:
         self._closes: list[float] = []  # of its own moves
         self._latest: tuple[int, list[float]] = (-1, [])
         self._implied_ahead, self._implied_past = (
-            Wander(Random(f"{seed} {company} {way}"), _IMPLIED_MEMORY, _IMPLIED_NOISE)
+            MeanReverting(Random(f"{seed} {company} {way}"), _IMPLIED_MEMORY, _IMPLIED_NOISE)
             for way in ("implied ahead", "implied past")
         )
         self._earnings_gaps = [0.0]
@@ -119,12 +119,12 @@ class StockPath:
         nights += self._beta * market_nights
         moves = nights + days + self._beta * market_days
         # The law of a Brownian bridge's extreme, inverted.
-        luck = np.log(1 - draws.random((2, HISTORY_DAYS)))
+        log_uniforms = np.log(1 - draws.random((2, HISTORY_DAYS)))
         arranged = self._arrange(moves)
         nights[arranged] = OVERNIGHT_SHARE * moves[arranged]
         bodies = np.abs(moves - nights)
         wicks = (
-            np.sqrt(bodies**2 - 2 * (1 - OVERNIGHT_SHARE) * self._daily**2 * luck) - bodies
+            np.sqrt(bodies**2 - 2 * (1 - OVERNIGHT_SHARE) * self._daily**2 * log_uniforms) - bodies
         ) / 2
         wicks[:, arranged] = np.minimum(wicks[:, arranged], _ARRANGED_WICK * self._daily)
         closes = np.cumsum(moves) - moves.sum()

@@ -14,7 +14,7 @@ from engine.domain.quantity import down_to, qty_text, unsigned
 from engine.simulator import reference
 from engine.simulator.account import STOCK_MARGIN, SimAccount
 from engine.simulator.assets import asset_of, is_crypto, multiplier_of, unslashed
-from engine.simulator.book import SimOrder, market_close
+from engine.simulator.book import Origin, SimOrder, Ticket, market_close
 from engine.simulator.clearing import Clearing
 from engine.simulator.exchange import SimExchange
 from engine.simulator.feeds import QuotePublisher
@@ -51,8 +51,8 @@ class TradingApi:
         self._publisher = publisher
         self._exchange = exchange
         self._clearing = clearing
-        self._lists: dict[str, Callable[[Query], object]] = {
-            "/v2/account": lambda _: account_json(account, market, clearing),
+        self._reads: dict[str, Callable[[Query], object]] = {
+            "/v2/account": lambda _: _account_json(account, market, clearing),
             "/v2/account/activities": self._activities,
             "/v2/assets": lambda query: reference.assets_json(query, market),
             "/v2/calendar": lambda query: reference.calendar_json(query, market),
@@ -66,8 +66,8 @@ class TradingApi:
     def answer(self, request: Request) -> object:
         """The body of the reply, or None for a reply without one."""
         query = Query(request)
-        if request.method == "GET" and request.path in self._lists:
-            return self._lists[request.path](query)
+        if request.method == "GET" and request.path in self._reads:
+            return self._reads[request.path](query)
         match request.method, *request.path.split("/")[1:]:
             case "POST", "v2", "orders":
                 return self._submit(request.body)
@@ -79,7 +79,7 @@ class TradingApi:
             case "GET", "v2", "assets", *name:
                 return reference.asset_json(unquote("/".join(name)), self._market)
             case "GET", "v2", "positions", name:
-                return self._position(self._held(name))
+                return _position_json(self._account, self._held(name))
             case "DELETE", "v2", "positions", name:
                 return self._close_by_hand(self._held(name), query)
         raise coded(NOT_FOUND, "endpoint not found")
@@ -89,9 +89,11 @@ class TradingApi:
         client_id = body.get("client_order_id") if isinstance(body, Mapping) else None
         if isinstance(client_id, str) and client_id in self._book.by_client_id:
             raise coded(INVALID, "client_order_id must be unique")
-        ticket = read_ticket(body, self._market, self._book.holdings)
+        return self._accept(read_ticket(body, self._market, self._book.holdings), "api")
+
+    def _accept(self, ticket: Ticket, origin: Origin) -> object:
         check_allowed(ticket, self._account, self._market, self._publisher, self._exchange.conduct)
-        return order_json(self._exchange.accept(ticket, "api"))
+        return order_json(self._exchange.accept(ticket, origin))
 
     def _cancel(self, order_id: str) -> None:
         order, leg = self._find(order_id)
@@ -131,7 +133,7 @@ class TradingApi:
             if not symbols or any(leg.symbol in symbols for leg in order.ticket.legs)
             if not side or [leg.side for leg in order.ticket.legs] == [side]
         ]
-        page = _directed(found, query)[: query.limit(50, _MOST_ORDERS)]
+        page = _in_direction(found, query)[: query.limit(50, _MOST_ORDERS)]
         return [order_json(order, query.flag("nested")) for order in page]
 
     def _orders_in_range(self, query: Query) -> list[SimOrder]:
@@ -159,7 +161,7 @@ class TradingApi:
             if not category or (row["activity_type"] == "FILL") == (category == "trade_activity")
             if not order_id or row.get("order_id") == order_id
         ]
-        found = _directed(found, query)
+        found = _in_direction(found, query)
         start = query.read("page_token", lambda last: [row["id"] for row in found].index(last) + 1)
         return found[start:][: query.limit(100, 100, "page_size")]
 
@@ -170,10 +172,7 @@ class TradingApi:
         raise coded(NOT_FOUND, "position does not exist")
 
     def positions(self) -> list[object]:
-        return [self._position(symbol) for symbol in sorted(self._book.holdings)]
-
-    def _position(self, symbol: str) -> object:
-        return position_json(self._account, symbol)
+        return [_position_json(self._account, symbol) for symbol in sorted(self._book.holdings)]
 
     def _close_by_hand(self, symbol: str, query: Query) -> object:
         held = self._book.holdings[symbol]
@@ -181,8 +180,7 @@ class TradingApi:
         step = 1 if contract_of(symbol) else asset_of(symbol).qty_step
         qty = query.params.get("qty", down_to(unsigned(held) * share, step))
         ticket = market_close(symbol, held, quantity(qty, symbol))
-        check_allowed(ticket, self._account, self._market, self._publisher, self._exchange.conduct)
-        return order_json(self._exchange.accept(ticket, "hand"))
+        return self._accept(ticket, "hand")
 
 
 def _time_filter(query: Query) -> Callable[[datetime], bool]:
@@ -190,12 +188,12 @@ def _time_filter(query: Query) -> Callable[[datetime], bool]:
     return lambda at: (not after or at > after) and (not until or at < until)
 
 
-def _directed(oldest_first: list[Any], query: Query) -> list[Any]:
+def _in_direction(oldest_first: list[Any], query: Query) -> list[Any]:
     newest_first = query.choice("direction", ("desc", "asc")) == "desc"
     return oldest_first[::-1] if newest_first else oldest_first
 
 
-def account_json(account: SimAccount, market: SimMarket, clearing: Clearing) -> dict[str, object]:
+def _account_json(account: SimAccount, market: SimMarket, clearing: Clearing) -> dict[str, object]:
     values_usd = account.values_usd().values()
     equity_usd = account.book.cash_usd + sum(values_usd)
     free_usd = account.buying_power_usd()
@@ -230,7 +228,7 @@ def account_json(account: SimAccount, market: SimMarket, clearing: Clearing) -> 
     }
 
 
-def position_json(account: SimAccount, symbol: str) -> dict[str, object]:
+def _position_json(account: SimAccount, symbol: str) -> dict[str, object]:
     qty, cost_usd = account.book.holdings[symbol], account.book.cost_usd[symbol]
     shares = qty * multiplier_of(symbol)
     mark, entry = account.mark(symbol), cost_usd / shares

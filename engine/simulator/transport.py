@@ -2,13 +2,11 @@
 
 import asyncio
 
-from engine.brokers.alpaca.wire import Reply, Request, Subscriber
+from engine.brokers.alpaca.wire import DEADLINE_S, Reply, Request, Subscriber
 from engine.brokers.protocols import Channel, Refused, Unclear
 from engine.common.clock import Clock
 from engine.simulator.feeds import StreamError
 from engine.simulator.simulator import Simulator
-
-_DEADLINE_S = 10
 
 
 class SimTransport:
@@ -20,9 +18,9 @@ class SimTransport:
     async def send(self, request: Request) -> Reply:
         # A real request lets other tasks run, and so must this one, or races would stay hidden.
         await asyncio.sleep(0)
-        if self._simulator.waylays(request, self._clock.now()):
-            await self._clock.sleep(_DEADLINE_S)
-            raise Unclear(f"The broker did not answer {request.path} in {_DEADLINE_S} s.")
+        if self._simulator.delays(request, self._clock.now()):
+            await self._clock.sleep(DEADLINE_S)
+            raise Unclear(f"The broker did not answer {request.path} in {DEADLINE_S:g} s.")
         return self._simulator.handle(request, self._clock.now())
 
     async def stream(self, channel: Channel, subscriber: Subscriber) -> None:

@@ -20,7 +20,6 @@ from time import perf_counter
 from engine.api import registry
 from engine.common.clock import Clock
 from engine.settings.sources import data_folder, read_sources
-from engine.simulator.assets import WATCH_LIST
 from engine.simulator.server import serving
 from engine.strategies.files import strategy_path
 from tests.benchmarks.meters import percentile
@@ -29,6 +28,7 @@ from tests.benchmarks.stage import new_home, open_by_hand, spreads, unlimited_si
 from tests.e2e.shell import Shell, board_when, client
 from tests.http_stub import STALL, http_stub
 from tests.lanes.twenty import twenty
+from tests.simulator.customer import WATCH_LIST
 
 KEPT_OPEN, EXITS_A_ROUND, ROUNDS = 50, sized(36, 6), sized(3, 2)
 PAUSE_S = 0.3  # between exits

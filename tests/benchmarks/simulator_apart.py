@@ -60,7 +60,7 @@ class _Remote:
             self._feeds[channel].wake.set()
         return answer
 
-    def waylays(self, request, now):
+    def delays(self, request, now):
         """Only a scenario holds an order up."""
         return False
 

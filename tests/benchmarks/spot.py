@@ -8,12 +8,12 @@ from engine.brokers.alpaca.budget import FREE_PLAN_CALLS
 from engine.common.virtual import run_virtual
 from engine.domain.company_event import EARNINGS, CompanyEvent
 from engine.domain.policy import BUILT_IN
-from engine.simulator.assets import WATCH_LIST
 from engine.simulator.simulator import OPENING_DAY
 from tests.benchmarks.rows import report, sized
 from tests.benchmarks.stage import new_home
 from tests.lanes.signalled import started
 from tests.lanes.spotted import BUY, Script, staged
+from tests.simulator.customer import WATCH_LIST
 
 SPAN_S = sized(1860, 70)  # past a heartbeat of each asset class, and two reads of new bars
 RUNS = {

@@ -6,10 +6,12 @@ from decimal import Decimal
 from engine.brokers.alpaca.wire import Request
 from engine.domain.contract import Contract, Right
 from engine.market.sessions import new_york
+from engine.simulator.assets import CRYPTO_PAIRS, STOCKS
 from engine.simulator.simulator import Simulator
 
 FRIDAY = date(2026, 6, 12)
 COINS = "/v1beta3/crypto/us"
+WATCH_LIST = (*CRYPTO_PAIRS, "SPY", "QQQ", *filter(str.isalpha, STOCKS))
 
 
 class Customer:

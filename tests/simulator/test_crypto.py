@@ -8,9 +8,9 @@ import pytest
 
 from engine.common.errors import BadInput
 from engine.simulator.assets import CRYPTO_PAIRS as LISTED
-from engine.simulator.assets import WATCH_LIST, asset_of
+from engine.simulator.assets import asset_of
 from engine.simulator.server import serve
-from tests.simulator.customer import COINS, Customer, coin, single
+from tests.simulator.customer import COINS, WATCH_LIST, Customer, coin, single
 
 BTC = "BTC/USD"
 

@@ -98,3 +98,14 @@ def test_a_calm_market_has_narrower_days():
 def test_an_unknown_scenario_names_the_known_ones():
     with pytest.raises(BadInput, match="gap-down"):
         Simulator(scenario="crash")
+
+
+def test_a_reset_account_keeps_no_order_transfer_or_fee_of_the_old_one(user):
+    user.place(user.opening())
+    user.place(single("SPY", "buy", limit=round(0.99 * user.sim.market.spot("SPY"))))
+    user.sim.transfer(user.now, 5000)
+    user.sim.reset_account(user.now, "SIM-NEW")
+    user.sim.shock(user.now, spot_pct=-5)
+    user.wait(86_400)
+    assert user.amount("cash") == user.amount("last_equity") == 100_000
+    assert user.get("/v2/positions") == user.get("/v2/account/activities") == []

@@ -116,17 +116,23 @@ async def test_it_stands_in_for_finnhub(user, url):
     assert len(served) == 2 and served == await user.sim.market.events.earnings("F", *span)
 
 
+UNREADABLE = [b"{", b'{"qty": "\xff"}', b'{"legs": ' + b"[" * 30_000]
+
+
 async def test_requests_need_keys_and_json(url):
     def statuses():
         keys = {"APCA-API-KEY-ID": "a", "APCA-API-SECRET-KEY": "b"}
         replies = [
             requests.get(f"{url}/v2/account", timeout=10),
-            requests.post(f"{url}/v2/orders", data="{", headers=keys, timeout=10),
+            *(
+                requests.post(f"{url}/v2/orders", each, headers=keys, timeout=10)
+                for each in UNREADABLE
+            ),
         ]
         assert replies[1].headers["X-RateLimit-Limit"]
         return [reply.status_code for reply in replies]
 
-    assert await asyncio.to_thread(statuses) == [401, 422]
+    assert await asyncio.to_thread(statuses) == [401, 422, 422, 422]
 
 
 @pytest.mark.parametrize("options", [True, False])
@@ -175,6 +181,9 @@ async def test_stream_errors_come_in_band(url):
         many = [f"S{number}" for number in range(31)]
         assert (await say(first, {"action": "subscribe", "quotes": many}))["code"] == 405
         assert (await say(first, "nonsense"))["code"] == 400
+        for frame in (*UNREADABLE, b'{"action": "\xff"}'):
+            await first.send(frame)
+            assert json.loads(await first.recv())[0]["code"] == 400
         await say(first, {"action": "subscribe", "quotes": many[:2]})
         assert (await say(first, {"action": "unsubscribe", "quotes": ["S0"]}))["quotes"] == ["S1"]
         for path, message, code in [

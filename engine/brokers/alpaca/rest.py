@@ -27,7 +27,7 @@ CRYPTO_API = "/v1beta3/crypto/us"
 SYMBOLS_A_CALL = 100
 MOST_PAGES = 50
 # Ten years of a crypto pair's hourly bars take 526 pages.
-MOST_PATIENT_PAGES = 1000
+MOST_HISTORY_PAGES = 1000
 _THROTTLED_WAITS_S = (15,) * 12
 KEYS_REFUSED = "Alpaca refused the keys. Set ALPACA_API_KEY and ALPACA_SECRET_KEY to paper keys."
 
@@ -72,9 +72,11 @@ class Api:
         a minute's calls could not otherwise end."""
         pages: list[P] = []
         query, tokens = params, set[str]()
-        for _ in range(MOST_PAGES if waits_from is None else MOST_PATIENT_PAGES):
+        for _ in range(MOST_PAGES if waits_from is None else MOST_HISTORY_PAGES):
             waits = waits_from is not None and len(pages) >= waits_from
-            pages.append(await (self._patiently if waits else self.get)(path, query, shape))
+            pages.append(
+                await (self._get_within_half_limit if waits else self.get)(path, query, shape)
+            )
             if not (token := pages[-1].next_page_token):
                 return pages
             if token in tokens:
@@ -83,7 +85,9 @@ class Api:
             query = {**params, "page_token": token}
         raise endless(path)
 
-    async def _patiently(self, path: str, params: Mapping[str, str], shape: type[T]) -> T:
+    async def _get_within_half_limit(
+        self, path: str, params: Mapping[str, str], shape: type[T]
+    ) -> T:
         """It keeps to half of the limit, so that an approval can still be requoted meanwhile."""
         for wait_s in _THROTTLED_WAITS_S:
             with suppress(Throttled):

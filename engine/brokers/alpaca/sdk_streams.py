@@ -21,7 +21,7 @@ from websockets.exceptions import WebSocketException
 from websockets.legacy.client import WebSocketClientProtocol
 from websockets.legacy.exceptions import RedirectHandshake
 
-from engine.brokers.alpaca.rest import KEYS_REFUSED, one_line
+from engine.brokers.alpaca.rest import CRYPTO_API, KEYS_REFUSED, one_line
 from engine.brokers.alpaca.wire import Subscriber
 from engine.brokers.protocols import BrokerError, Channel, KeysRefused, Refused, Unclear
 
@@ -37,7 +37,7 @@ _SILENT = logging.getLogger(f"{__name__}.frames")
 _SILENT.disabled = True
 
 
-class _StaysPut(WebSocketClientProtocol):
+class _NoRedirects(WebSocketClientProtocol):
     async def handshake(self, *args: Any, **kwargs: Any) -> None:
         try:
             await super().handshake(*args, **kwargs)
@@ -72,7 +72,7 @@ class SdkStreams:
             "raw_data": True,
             "url_override": self._base and self._base + path,
             "websocket_params": {
-                "create_protocol": _StaysPut,
+                "create_protocol": _NoRedirects,
                 "logger": _SILENT,
                 "ping_interval": self._deadline_s,
                 "ping_timeout": self._deadline_s,
@@ -137,7 +137,7 @@ class SdkStreams:
         self, channel: Channel
     ) -> OptionDataStream | StockDataStream | CryptoDataStream:
         if channel == "crypto":
-            return CryptoDataStream(*self._keys, **self._options("/v1beta3/crypto/us"))
+            return CryptoDataStream(*self._keys, **self._options(CRYPTO_API))
         if channel == "options":
             options = self._options(f"/v1beta1/{self._option_feed.value}")
             return OptionDataStream(*self._keys, feed=self._option_feed, **options)
@@ -153,7 +153,7 @@ def _json_frame(data: str | bytes) -> dict[str, Any]:
 
 
 async def _next_messages(socket: Any) -> list[dict[str, Any]]:
-    """None, if a frame is slow to come or cannot be read."""
+    """Empty if a frame is slow to come or cannot be read."""
     with suppress(TimeoutError, msgspec.DecodeError, ValueError, TypeError, RecursionError):
         async with asyncio.timeout(FOLLOW_EVERY_S):
             frame = msgspec.msgpack.decode(await socket.recv())

@@ -8,7 +8,7 @@ from math import gcd
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from engine.brokers.alpaca.rest import MOST_PAGES, Api, NotFound, endless, parse
+from engine.brokers.alpaca.rest import MOST_PAGES, Api, NotFound, endless, parse, stamp
 from engine.brokers.alpaca.shapes import (
     AccountRow,
     ActivityRow,
@@ -101,7 +101,7 @@ class AlpacaTrading:
         return counts
 
     async def activities(self, since: datetime) -> tuple[Activity, ...]:
-        query = {"after": f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"}
+        query = {"after": stamp(since)}
         return tuple(row.activity() for row in await self._activity_rows(query, list[ActivityRow]))
 
     async def _activity_rows(self, query: dict[str, str], shape: type[list[R]]) -> list[R]:

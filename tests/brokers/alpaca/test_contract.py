@@ -20,13 +20,14 @@ from engine.domain.contract import Contract, Right
 from engine.domain.instrument import TimeInForce
 from engine.domain.legs import Leg, Side, natural_price
 from engine.domain.order import request_of
-from engine.simulator.assets import WATCH_LIST, asset_of
+from engine.simulator.assets import asset_of
 from engine.simulator.server import serving
 from engine.simulator.simulator import OPENING_DAY, Simulator
 from engine.simulator.transport import SimTransport
 from tests.alpaca_mcp import mcp_transport
 from tests.brokers.alpaca.script import Heard
 from tests.ports import free_port
+from tests.simulator.customer import WATCH_LIST
 
 FORTNIGHT = OPENING_DAY + timedelta(days=2), OPENING_DAY + timedelta(days=14)
 # The MCP server has no streams, and drops the headers.

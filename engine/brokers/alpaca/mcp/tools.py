@@ -49,7 +49,7 @@ _ORDERS, _ALL_BARS = set(_ORDER_TOOLS.values()), {_BARS, _CRYPTO_BARS}
 BULKY = frozenset({_CHAIN, _CONTRACTS, _NEWS, _OPTION_BARS, *_ALL_BARS})
 PROMPT = frozenset({*_BY_ROUTE.values(), *_ORDERS}) - BULKY
 # These report a failure as a success that holds an "error".
-_HAND_WRITTEN = _ORDERS | _ALL_BARS
+_ERROR_IN_DATA = _ORDERS | _ALL_BARS
 _HTTP_ERROR = re.compile(r"Error calling tool '\w+': HTTP error (\d{3}):.*?(?: - (.*))?", re.DOTALL)
 
 
@@ -88,7 +88,7 @@ def reply_from(request: Request, call: Call, result: CallToolResult) -> Reply:
             return Reply(int(match[1]), _body_in_prose(match[2]))
         raise _unclear(call, said)
     match result.structured_content:
-        case {"data": {"error": error}} if call.tool in _HAND_WRITTEN:
+        case {"data": {"error": error}} if call.tool in _ERROR_IN_DATA:
             match error:
                 case {"http_status": int(status), "detail": detail} if status >= 400:
                     return Reply(status, detail)
