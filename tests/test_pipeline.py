@@ -12,7 +12,7 @@ from engine.domain.intent import ProposerReply
 from engine.domain.policy import Policy
 from engine.domain.review import Review
 from engine.domain.structure import Structure
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from engine.settings.loading import policy_of
 from engine.simulator.simulator import Simulator
 from engine.trading.decide import fingerprint, judge, rederive, reviewed
@@ -252,7 +252,7 @@ async def stored(rig, id):
     read = rig.ledger.read
     policy = Policy.model_validate_json(await read.policy(id))
     market = await read.market(id)
-    surface = market and fit_surface(market, policy.rate_pct / 100)
+    surface = market and Surface(market, policy.rate_pct / 100)
     return (await read.decisions([id]))[id], surface, policy
 
 

@@ -12,7 +12,7 @@ from engine.domain.market import ExpiryQuotes, Market
 from engine.pricing import black
 from engine.pricing.arrays import Floats
 from engine.pricing.fit import Fit, Unfit
-from engine.pricing.surface import View, fit_surface
+from engine.pricing.surface import Surface, View
 from engine.pricing.wings import GATED_DRIFTS, Ladder, margin_usd, merit, price_wings, wings_within
 
 _RIGHTS: tuple[Literal["put", "call"], ...] = ("put", "call")
@@ -37,7 +37,7 @@ def scan(
     _check_range("--top", top, 0, 10**9)
     _check_range("--vol-ratio", vol_ratio, 0.1, 5)
     _check_range("--drift", drift, -1, 1)
-    chain, surface = market.chain, fit_surface(market, rate, vol_ratio)
+    chain, surface = market.chain, Surface(market, rate, vol_ratio)
     drifts = GATED_DRIFTS if drift is None else (drift,)
     expiries: list[ScanExpiry] = []
     tables: list[Floats] = []

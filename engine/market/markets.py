@@ -19,7 +19,7 @@ from engine.domain.market import Bar, Chain, ExpiryQuotes, Listing, Market, Quot
 from engine.domain.portfolio import on_sessions
 from engine.market.event_calendar import EventCalendar
 from engine.market.market_time import MarketTime
-from engine.pricing.surface import Surface, fit_surface
+from engine.pricing.surface import Surface
 
 _DAYS_BACK, _DAYS_AHEAD = 50, 130
 _BAR_DAYS = 120
@@ -214,7 +214,7 @@ class Markets:
 
     def surface(self, market: Market, rate: float) -> Surface:
         """Nothing is fitted until the builder asks for an expiry."""
-        return fit_surface(market, rate)
+        return Surface(market, rate)
 
     async def reread(
         self, underlying: str, *expiries: date, beside: Market | None = None

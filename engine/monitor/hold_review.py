@@ -12,7 +12,7 @@ from engine.domain.position import Position
 from engine.execution.book import PositionBook
 from engine.market.markets import Markets
 from engine.monitor.monitor import Monitor
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 
 REVIEW_S = 300
 
@@ -57,7 +57,7 @@ class HoldReview:
             market = await self._markets.reread(position.underlying, expiry)
         except BrokerError:
             return None
-        value = hold_value(position.legs, fit_surface(market, self._policy().rate))
+        value = hold_value(position.legs, Surface(market, self._policy().rate))
         quotes = {c.symbol: quote for c in position.contracts if (quote := market.chain.quote(c))}
         if value is None or not quoted(position.legs, quotes):
             return None

@@ -71,7 +71,8 @@ class View:
 
 
 class Surface:
-    def __init__(self, market: Market, rate: float, vol_ratio: float | None) -> None:
+    def __init__(self, market: Market, rate: float, vol_ratio: float | None = None) -> None:
+        """A `vol_ratio` replaces the forecast: it is the real-world width over the fitted one."""
         self.market = market
         self.rate = rate
         self._vol_ratio = vol_ratio
@@ -158,11 +159,6 @@ class Surface:
             )
         error = _WIDTH_ERROR + _MISSING_INPUT_ERROR * len(notes)
         return Outlook(forecast(implied_daily, terms), error, tuple(notes))
-
-
-def fit_surface(market: Market, rate: float, vol_ratio: float | None = None) -> Surface:
-    """A `vol_ratio` replaces the forecast: it is the real-world width over the fitted one."""
-    return Surface(market, rate, vol_ratio)
 
 
 def regime(surface: Surface) -> Regime:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from engine.domain.contract import Contract, Right
 from engine.domain.market import Bar, Market, Strip
 from engine.pricing.fit import Fit
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from engine.simulator.bars import NO_ROWS, Rows
 from engine.simulator.market import OptionQuote, SimMarket
 from engine.simulator.surface import RATE, ListedOption, Term, implied_deviation, value
@@ -43,7 +43,7 @@ class FileMarket(SimMarket):
         self._quotes: dict[str, tuple[ListedOption, float, float]] = {}
         self._recorded: dict[str, tuple[float, float]] = {}
         self._listings: defaultdict[date, list[ListedOption]] = defaultdict(list)
-        surface = fit_surface(opening, RATE)
+        surface = Surface(opening, RATE)
         for each in chain.expiries:
             fit = surface.fit(each.root, each.expiry)
             for right in Right:

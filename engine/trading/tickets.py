@@ -25,7 +25,7 @@ from engine.domain.structure import Structure, has_uncovered_short, structure_of
 from engine.execution.book import PositionBook
 from engine.execution.reconciler import Reconciler
 from engine.market.markets import Markets
-from engine.pricing.surface import Surface, fit_surface, regime
+from engine.pricing.surface import Surface, regime
 from engine.trading.approvals import Approvals
 from engine.trading.decide import decide
 from engine.trading.lanes.lane import Attempt, Lane
@@ -134,7 +134,7 @@ class Tickets:
         market = await self._markets.reread(symbol, *stale, beside=last.market if last else None)
         self._begun_at[symbol] = self._begun_at[symbol] if last else now_s
         self._surfaces.pop(symbol, None)
-        self._surfaces[symbol] = surface = fit_surface(market, self._policy().rate)
+        self._surfaces[symbol] = surface = Surface(market, self._policy().rate)
         self._surfaces = dict(list(self._surfaces.items())[-_KEPT_SYMBOLS:])
         kept = self._surfaces.keys() - ({symbol} if last is None else set())
         self._read_at = {key: at for key, at in self._read_at.items() if key[0] in kept}

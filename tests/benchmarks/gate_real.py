@@ -18,7 +18,7 @@ from engine.domain.intent import Intent
 from engine.domain.structure import SPREADS
 from engine.market.files.bars import read_bars
 from engine.market.files.market import market_from_files
-from engine.pricing.surface import View, fit_surface
+from engine.pricing.surface import Surface, View
 from engine.pricing.wings import Ladder
 from engine.settings.loading import policy_of
 from tests.pricing.markets import RATE, with_expiries
@@ -76,7 +76,7 @@ def with_noise(market, seed):
 def finds_a_trade(market, width):
     """Whether some intent that the default policy allows builds a liquid trade that passes."""
     policy = policy_of(max_width=width, contract_loss_usd=100 * width)
-    surface, strategy = fit_surface(market, RATE), policy.strategy("spread")
+    surface, strategy = Surface(market, RATE), policy.strategy("spread")
     bounds = Bounds(strategy, policy, 1e6, 1e6, 1e5)
     for structure in SPREADS:
         for delta in 0.15, 0.35:
@@ -97,7 +97,7 @@ def days_with_a_trade(markets, width):
 
 def settled(market, closes):
     """Each $25 spread with a short delta of 0.05 to 0.45, and how it ended if held to expiry."""
-    surface, deltas = fit_surface(market, RATE), {}
+    surface, deltas = Surface(market, RATE), {}
     for quotes in surface.expiries(2, 14):
         if quotes.root == "SPXW" and isinstance(view := surface.view("SPXW", quotes.expiry), View):
             ladder = Ladder([view], (0,))

@@ -17,7 +17,7 @@ from engine.analysis.scan import scan
 from engine.domain.proposal import DRIFTS
 from engine.market.files.market import market_from_files
 from engine.pricing import black
-from engine.pricing.surface import View, fit_surface
+from engine.pricing.surface import Surface, View
 from engine.pricing.wings import Ladder, price_wings, wings_within
 from tests.benchmarks.meters import race
 from tests.benchmarks.rows import real_data, report, sized
@@ -54,7 +54,7 @@ def implied_vol(count=100_000):
 
 
 def every_vertical(market):
-    surface = fit_surface(market, RATE)
+    surface = Surface(market, RATE)
     views = (surface.view(each.root, each.expiry) for each in surface.expiries(0, 45))
     ladder = Ladder([view for view in views if isinstance(view, View)], DRIFTS)
     return price_wings(ladder, wings_within(ladder, [ladder.fitted] * 2, 10), (-1, 1))

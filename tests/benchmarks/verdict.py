@@ -8,7 +8,7 @@ from time import perf_counter
 from engine.domain.intent import Brief
 from engine.ledger.database import threaded
 from engine.market.files.market import market_from_files
-from engine.pricing.surface import fit_surface, regime
+from engine.pricing.surface import Surface, regime
 from engine.simulator.simulator import Simulator
 from engine.trading.lanes.lane import Attempt
 from tests.benchmarks.meters import percentile
@@ -30,7 +30,7 @@ async def verdicts(name, sim):
     times_ms = []
     for _ in range(RUNS):
         start = perf_counter()
-        surface = fit_surface(market, policy.rate_pct / 100)
+        surface = Surface(market, policy.rate_pct / 100)
         brief = Brief(rig.now, True, 100_000, (regime(surface),))
         answer = await rig.proposer.propose(brief, spread, None)
         attempt = Attempt(brief, answer, surface)

@@ -15,14 +15,14 @@ from engine.domain.contract import Right, contract_of
 from engine.domain.intent import Intent
 from engine.domain.legs import Leg, Side
 from engine.domain.structure import SPREADS, Structure
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from engine.settings.loading import policy_of
 from tests.gates.cases import funds
 from tests.pricing import markets
 from tests.pricing.markets import NOW, RATE, flat, market, requoted
 
 MARKET = market(flat(0.16), dtes=(2, 7, 14))
-PREMIUM = fit_surface(MARKET, RATE, 0.8)
+PREMIUM = Surface(MARKET, RATE, 0.8)
 INTENT = Intent("SPY", Structure.PUT_SPREAD, 2, 14, 0.2, 10, 500)
 FUNDS = funds(100_000, 50_000)
 
@@ -109,7 +109,7 @@ def test_the_builder_the_appraisal_and_the_scan_agree():
 
 
 def test_with_no_premium_it_returns_one_contract_of_the_nearest_miss():
-    found = built(fit_surface(MARKET, RATE, 1.2), policy_of(sizing="full_buying_power"))
+    found = built(Surface(MARKET, RATE, 1.2), policy_of(sizing="full_buying_power"))
     assert found.proposal.qty == 1
     assert surplus(found.proposal) < 0
     assert "short of its margin" in found.runners_up[0].why_lost
@@ -122,8 +122,8 @@ def test_it_steps_around_held_stale_and_wide_legs():
     wide = requoted(MARKET, Right.PUT, strike, asks=50.0)
     for found in (
         built(funds=funds(100_000, 50_000, taken=(short.symbol, "SPY"))),
-        built(fit_surface(stale, RATE, 0.8)),
-        built(fit_surface(wide, RATE, 0.8)),
+        built(Surface(stale, RATE, 0.8)),
+        built(Surface(wide, RATE, 0.8)),
     ):
         assert short.symbol not in {leg.symbol for leg in found.proposal.legs}
         assert surplus(found.proposal) > 0
@@ -134,7 +134,7 @@ def test_it_steps_around_held_stale_and_wide_legs():
 )
 def test_when_every_quote_would_be_refused_the_gates_still_get_a_trade(policy, words):
     later = replace(MARKET, chain=replace(MARKET.chain, as_of=NOW.replace(second=30)))
-    found = built(fit_surface(later, RATE, 0.8), policy_of(**policy))
+    found = built(Surface(later, RATE, 0.8), policy_of(**policy))
     assert found.proposal.qty == 1
     assert words in found.runners_up[0].why_lost
 
@@ -143,7 +143,7 @@ def test_it_abstains_with_the_reason():
     no_bids = market(flat(0.16), lambda values: (0 * values, values + 0.05))
     assert "no expiry 20 to 30 days" in built(dte_min=20, dte_max=30).abstained
     assert "QQQ has no expiry" in built(underlying="QQQ").abstained
-    assert "could be fitted" in built(fit_surface(no_bids, RATE)).abstained
+    assert "could be fitted" in built(Surface(no_bids, RATE)).abstained
     assert "at most $10." in built(max_loss_usd=10).abstained
     assert built(short_delta=0.9, structure=Structure.IRON_CONDOR).proposal is None
 
@@ -209,9 +209,7 @@ def test_size_is_never_under_one_or_over_the_most_allowed(sizing):
 def test_reprice_keeps_the_terms_and_refreshes_the_rest():
     proposal = built().proposal
     assert reprice(proposal, PREMIUM) == proposal
-    fresh = reprice(
-        proposal, fit_surface(market(flat(0.16), dtes=(2, 7, 14), spot=597.0), RATE, 0.8)
-    )
+    fresh = reprice(proposal, Surface(market(flat(0.16), dtes=(2, 7, 14), spot=597.0), RATE, 0.8))
     assert (fresh.legs, fresh.qty, fresh.worst_price) == (
         proposal.legs,
         proposal.qty,
@@ -224,7 +222,7 @@ def test_reprice_keeps_the_terms_and_refreshes_the_rest():
 
 def test_a_leg_that_has_lost_its_quote_leaves_no_economics():
     proposal = appraised(vertical("P", 585, 581))
-    thin = fit_surface(market(flat(0.16), strikes=range(520, 661, 5)), RATE)
+    thin = Surface(market(flat(0.16), strikes=range(520, 661, 5)), RATE)
     fresh = reprice(proposal, thin)
     assert (list(fresh.quotes), fresh.economics, fresh.greeks) == (
         [proposal.legs[0].symbol],

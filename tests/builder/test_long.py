@@ -19,7 +19,7 @@ from engine.domain.proposal import DRIFTS
 from engine.domain.signal import Signal
 from engine.domain.structure import Structure
 from engine.gates.chain import run_gates
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from engine.settings.loading import policy_of
 from tests.gates import bought
 from tests.gates.cases import funds, quote
@@ -34,7 +34,7 @@ STRIKES = np.arange(70, 141, 2.5)
 
 def surface_of(vol=0.3, ratio=1.0, feed=markets.pennies, spot=100.0):
     market = markets.market(flat(vol), feed, (11, 18, 25, 32), spot, STRIKES, root="NVDA")
-    return fit_surface(market, RATE, ratio)
+    return Surface(market, RATE, ratio)
 
 
 SURFACE = surface_of()
@@ -53,7 +53,7 @@ def quoting(*calls):
         (contract_of(symbol(strike, dte)), bid, ask, NOW.timestamp() - sum(age_s))
         for strike, dte, bid, ask, *age_s in calls
     )
-    return fit_surface(Market(Chain("NVDA", 100.0, NOW, group_by_expiry(rows)), (), CALENDAR), RATE)
+    return Surface(Market(Chain("NVDA", 100.0, NOW, group_by_expiry(rows)), (), CALENDAR), RATE)
 
 
 def built(lane, surface, signal, funds, limits):
@@ -100,7 +100,7 @@ def test_a_breakout_takes_the_nearest_strike_and_then_the_expiry_nearest_thirty_
 def test_exact_legs_are_bought_in_place_of_the_nearest_strike_under_the_same_rules():
     def exactly(strike):
         legs, policy = (Leg(symbol(strike, 25), Side.BUY),), policy_of()
-        surface = fit_surface(replace(SURFACE.market, open_interest=OPEN), RATE, 1.0)
+        surface = Surface(replace(SURFACE.market, open_interest=OPEN), RATE, 1.0)
         intent = replace(bought.intent_of(CALL), legs=legs)
         return build(intent, surface, FUNDS, policy.strategy("breakout"), policy)
 
@@ -198,7 +198,7 @@ def test_the_exit_day_counts_sessions_and_a_signal_waits_for_the_open():
 def test_a_half_day_puts_the_exit_a_session_later():
     tuesday = TODAY + timedelta(1)
     days = (replace(s, close=at(s.day, 13)) if s.day == tuesday else s for s in CALENDAR.sessions)
-    shortened = fit_surface(replace(SURFACE.market, calendar=Calendar(tuple(days))), RATE)
+    shortened = Surface(replace(SURFACE.market, calendar=Calendar(tuple(days))), RATE)
     assert reversion().proposal.exit_by == date(2026, 6, 3)
     assert reversion(shortened).proposal.exit_by == date(2026, 6, 4)
 

@@ -16,7 +16,7 @@ from engine.domain.legs import Leg, Side, contracts_in, holdings
 from engine.domain.market import Quote
 from engine.domain.proposal import DRIFTS, PERCENTILES
 from engine.domain.structure import Structure, structure_of
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from engine.settings.loading import policy_of
 from engine.simulator.account import option_margin_usd
 from engine.trading.decide import judge
@@ -36,7 +36,7 @@ FUNDS = replace(
 def surface_of(feed=markets.pennies, dtes=(30,), step=5, ratio=0.9, vol=VOL, spot=SPOT):
     market = markets.market(flat(vol), feed, dtes, spot, np.arange(400, 851, step))
     stock = Quote(Decimal(spot), Decimal(spot), NOW)
-    return fit_surface(replace(market, chain=replace(market.chain, stock=stock)), RATE, ratio)
+    return Surface(replace(market, chain=replace(market.chain, stock=stock)), RATE, ratio)
 
 
 def judged(structure, surface, change=lambda intent: intent, **keys):

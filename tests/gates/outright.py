@@ -11,7 +11,7 @@ from engine.domain.legs import Side
 from engine.domain.market import Chain, Listing, Market
 from engine.domain.structure import Structure
 from engine.gates.gate import RiskContext
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from tests.gates import cases
 
 _FINE, _CENT = Decimal("1e-9"), Decimal("0.01")
@@ -21,9 +21,7 @@ WHOLE = Asset("SPY", True, Decimal(1), Decimal(1), _CENT)
 
 
 def surface_of(symbol, listing=None):
-    return fit_surface(
-        Market(Chain(symbol, 100, cases.NOW, ()), (), Calendar(()), listing=listing), 0
-    )
+    return Surface(Market(Chain(symbol, 100, cases.NOW, ()), (), Calendar(()), listing=listing), 0)
 
 
 def case(asset=COIN, usd=1000, price="100", vol=0.02, cash_usd=50_000, side=Side.BUY, **changes):

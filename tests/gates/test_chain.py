@@ -19,7 +19,7 @@ from engine.gates.chain import (
     run_standing,
 )
 from engine.gates.gate import Gate
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from engine.settings.loading import policy_of
 from engine.trading.decide import judge
 from tests.gates import bought, outright
@@ -123,7 +123,7 @@ def test_whatever_size_is_allowed_breaks_no_cap_and_one_more_would():
 def test_thirty_dollars_for_470_passes_every_operational_gate_and_fails_the_economic_one():
     jumpy = markets.merton(0.15, jumps_a_year=1, jump_mean=-0.1, jump_deviation=0.08)
     market = markets.market(jumpy, dtes=(3,), bars=markets.steady_bars(0.2))
-    surface, subject = fit_surface(market, markets.RATE), case(now=markets.NOW, entry_slip_pct=0)
+    surface, subject = Surface(market, markets.RATE), case(now=markets.NOW, entry_slip_pct=0)
 
     def judged(*names):
         intent = replace(subject.intent, legs=legs(*names, expiry="260604"))
@@ -139,7 +139,7 @@ def test_thirty_dollars_for_470_passes_every_operational_gate_and_fails_the_econ
     assert verdict.objection.startswith("Expected value: pays $30.00 for an expected $3")
 
 
-RICH = fit_surface(markets.market(markets.flat(0.16), dtes=(2, 7, 14)), markets.RATE, 0.8)
+RICH = Surface(markets.market(markets.flat(0.16), dtes=(2, 7, 14)), markets.RATE, 0.8)
 
 
 def test_exact_legs_are_built_and_gated_as_the_selectors_that_chose_them_are():

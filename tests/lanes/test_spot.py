@@ -9,7 +9,7 @@ from engine.api import registry as r
 from engine.brokers.alpaca.wire import Reply
 from engine.common.errors import PounceError
 from engine.domain.portfolio import on_sessions
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from engine.trading.decide import rederive
 from tests.lanes.spotted import (
     BTC,
@@ -241,5 +241,5 @@ async def test_every_kind_of_spot_decision_is_derived_again(tmp_path):
         ]
         for row in log:
             stored, market = await decision(rig, row.id), await rig.ledger.read.market(row.id)
-            surface = market and fit_surface(market, rig.policy.rate_pct / 100)
+            surface = market and Surface(market, rig.policy.rate_pct / 100)
             assert rederive(stored, surface, rig.policy) == stored

@@ -12,7 +12,7 @@ from engine.domain.contract import Right
 from engine.domain.market import ExpiryQuotes, Strip
 from engine.pricing.fit import Fit
 from engine.pricing.quotes import implied_spot
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from tests.pricing import markets
 from tests.pricing.markets import MODELS, NOW, RATE, TODAY, flat, market, requoted, with_expiries
 
@@ -21,7 +21,7 @@ STRIKES = np.arange(520.0, 661.0)
 
 
 def fit_of(given):
-    return fit_surface(given, RATE).fit("SPY", WEEK)
+    return Surface(given, RATE).fit("SPY", WEEK)
 
 
 def at_fair_value(given):
@@ -115,7 +115,7 @@ def test_an_expired_or_absent_expiry_says_so():
     given = market(flat(0.16))
     late = replace(given, chain=replace(given.chain, as_of=markets.at(WEEK, 16)))
     assert fit_of(late).why == "it has expired"
-    assert fit_surface(given, RATE).fit("SPXW", WEEK).why == "it is not in the chain"
+    assert Surface(given, RATE).fit("SPXW", WEEK).why == "it is not in the chain"
 
 
 PRICES = st.floats(0, 30) | st.floats() | st.sampled_from([0.0, 0.01, 0.05, 1e6])

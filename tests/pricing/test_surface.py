@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from engine.pricing import forecast
-from engine.pricing.surface import LEAST_RATIO, fit_surface, regime
+from engine.pricing.surface import LEAST_RATIO, Surface, regime
 from tests.benchmarks import forecast as study
 from tests.pricing.markets import RATE, TODAY, flat, market, steady_bars
 
@@ -13,7 +13,7 @@ WEEK = TODAY + timedelta(7)
 
 
 def surface_of(bars, dtes=(7, 30)):
-    return fit_surface(market(flat(0.16), dtes=dtes, strikes=range(480, 720, 2), bars=bars), RATE)
+    return Surface(market(flat(0.16), dtes=dtes, strikes=range(480, 720, 2), bars=bars), RATE)
 
 
 def view_of(bars, dtes=(7, 30)):
@@ -66,7 +66,7 @@ def test_the_shipped_blend_is_the_one_fitted_before_2015_and_beats_ewma_after(re
 def test_the_regime_states_returns_and_both_volatilities():
     closes = [600 * math.exp(0.01 * (day % 2)) for day in range(21)]
     bars = [replace(bar, close=close) for bar, close in zip(BARS[-21:], closes, strict=True)]
-    found = regime(fit_surface(market(flat(0.16), dtes=(2, 4, 9), spot=606, bars=bars), RATE))
+    found = regime(Surface(market(flat(0.16), dtes=(2, 4, 9), spot=606, bars=bars), RATE))
     assert (found.return_1d, found.return_5d) == pytest.approx((0.01, 0.01))
     assert found.realised_vol == pytest.approx(0.01 * math.sqrt(252 * 20 / 19))
     assert found.implied_dte == 4

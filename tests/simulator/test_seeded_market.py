@@ -14,7 +14,7 @@ from engine.domain.intent import Intent
 from engine.domain.market import Chain, Market
 from engine.domain.structure import Structure
 from engine.market.sessions import nyse_calendar
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from engine.settings.loading import policy_of
 from engine.simulator.simulator import Simulator
 from engine.simulator.transport import SimTransport
@@ -114,7 +114,7 @@ async def surface_of(sim, clock, underlying):
     expiries = await alpaca.chain(underlying, spot, today + 2 * DAY, today + 14 * DAY)
     bars = await alpaca.bars(underlying, today - 60 * DAY, today - DAY)
     chain = Chain(underlying, spot, clock.now(), expiries)
-    return fit_surface(Market(chain, bars, nyse_calendar(today, today + 30 * DAY)), 0.04)
+    return Surface(Market(chain, bars, nyse_calendar(today, today + 30 * DAY)), 0.04)
 
 
 def best(surface):

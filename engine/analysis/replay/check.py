@@ -22,7 +22,7 @@ from engine.domain.market import Market
 from engine.domain.policy import Policy
 from engine.domain.verdict import GateCheck
 from engine.ledger.codec import altered, seal_of, unpack
-from engine.pricing.surface import Surface, fit_surface
+from engine.pricing.surface import Surface
 from engine.trading.decide import rederive, reviewed
 
 _MOST_DIFFERENCES = 25  # for one decision
@@ -108,7 +108,7 @@ def _derived(stored: Decision, market: _Surfaces | None, policy: Policy) -> Deci
 @lru_cache(1)
 def _stored_market(blob: bytes) -> _Surfaces:
     """The attempts of one look store the same quotes, so they share one fit, as they did then."""
-    return cache(partial(fit_surface, unpack(blob, Market)))
+    return cache(partial(Surface, unpack(blob, Market)))
 
 
 @lru_cache(64)

@@ -17,7 +17,7 @@ from engine.domain.proposal import Proposal
 from engine.domain.structure import SPREADS
 from engine.gates.options import economic_ev
 from engine.pricing.arrays import Floats
-from engine.pricing.surface import fit_surface
+from engine.pricing.surface import Surface
 from engine.trading.decide import judge
 
 SPREADS_TRIED = tuple((structure, delta) for structure in SPREADS for delta in (0.15, 0.3))
@@ -63,7 +63,7 @@ def run_batch(batch: TrialBatch) -> Floats:
 
 
 def _trials(market: TrialMarket, policy: Policy) -> Floats:
-    surface = fit_surface(market.shown, policy.rate_pct / 100)
+    surface = Surface(market.shown, policy.rate_pct / 100)
     spread = policy.strategy(SPREAD)
     rows = np.zeros((len(SPREADS_TRIED), len(COLUMNS)))
     for row, (structure, delta) in zip(rows, SPREADS_TRIED, strict=True):

@@ -171,7 +171,7 @@ class _Chains:
 
         from engine.analysis.scan import scan
         from engine.domain.calendar import market_day
-        from engine.pricing.surface import fit_surface
+        from engine.pricing.surface import Surface
 
         engine, strategy = self._engine, self._engine.policy.spreads_by_symbol.get(symbol)
         rate, today = engine.policy.rate, market_day(engine.clock.now())
@@ -180,7 +180,7 @@ class _Chains:
         if expiry is None:
             lane = engine.policy.spreads_by_symbol[symbol]
             days = lane.dte_min, lane.dte_max
-            surface = fit_surface(await engine.markets.read(symbol, *days), rate)
+            surface = Surface(await engine.markets.read(symbol, *days), rate)
             expiry = today + timedelta(lane.dte_min)
         else:
             days = (expiry - today).days, (expiry - today).days

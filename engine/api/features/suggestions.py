@@ -64,7 +64,7 @@ def _intent(args: Suggestion, strategy: Strategy) -> Intent:
 async def _suggest(engine: Engine, args: Suggestion) -> Proposed:
     from engine.domain.intent import Brief, ProposerReply
     from engine.domain.policy import AGENT
-    from engine.pricing.surface import fit_surface, regime
+    from engine.pricing.surface import Surface, regime
     from engine.trading.lanes.lane import Attempt
     from engine.trading.pipeline import STATE_AGE_S
 
@@ -76,7 +76,7 @@ async def _suggest(engine: Engine, args: Suggestion) -> Proposed:
     await engine.reconciler.sync(STATE_AGE_S)
     days = intent.dte_min, intent.dte_max
     market = await engine.markets.read(intent.underlying, *days, dte=intent.dte)
-    surface, account = fit_surface(market, policy.rate), engine.portfolios.now()
+    surface, account = Surface(market, policy.rate), engine.portfolios.now()
     brief = Brief(account.now, account.market_open, account.equity_usd, (regime(surface),))
     reply = ProposerReply(AGENT, intent, thesis=args.thesis, invalidation=args.invalidation)
     decision = await engine.pipeline.propose(lane, Attempt(brief, reply, surface))
