@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.domain.calendar import market_day
 from engine.domain.contract import SHARES_PER_CONTRACT, Contract, Right
-from engine.domain.legs import Legs, contracts_of, holdings
+from engine.domain.legs import CENT, ZERO, Legs, contracts_of, holdings
 from engine.domain.market import Quote
 from engine.domain.policy import Policy
 from engine.domain.proposal import Proposal
@@ -53,6 +53,21 @@ def _priced(
     return quotes, _fitted_quotes(contracts, view.fit.book) if view and view.fit.noisy else {}, view
 
 
+def _worth_usd(legs: Legs, quotes: dict[str, Quote], view: View | None) -> Decimal:
+    """What a roll's risk is measured from: the fitted value of the old legs, or else their mid.
+
+    Their natural price would not do. A wide quote worsens the roll's price and that value alike,
+    which would hide what the roll may overpay.
+    """
+    prices = {symbol: quote.mid for symbol, quote in quotes.items()}
+    if view:
+        for contract in contracts_of(legs):
+            for value in view.fit.values[view.fit.quoted.holding(contract)]:
+                prices[contract.symbol] = Decimal(value)
+    each_usd = (x.signed_ratio * x.instrument.multiplier * prices.get(x.symbol, 0) for x in legs)
+    return sum(each_usd, ZERO).quantize(CENT)
+
+
 def appraisal_of(
     legs: Legs,
     structure: Structure,
@@ -64,8 +79,10 @@ def appraisal_of(
     """If the legs are already `chosen`, one stray quote on a clean feed is replaced by the fit."""
     market, chain = surface.market, surface.market.chain
     quotes, fitted, view = _priced(legs, surface, chosen)
+    replaced_usd = ZERO
     if replaces:
-        old_quotes, old_fitted, _ = _priced(replaces, surface, chosen=True)
+        old_quotes, old_fitted, old_view = _priced(replaces, surface, chosen=True)
+        replaced_usd = _worth_usd(replaces, old_quotes, old_view)
         quotes, fitted = old_quotes | quotes, old_fitted | fitted
     found = assess(view, legs, chain.spot) if view else None
     greeks = greeks_of(
@@ -85,6 +102,7 @@ def appraisal_of(
         greeks=greeks,
         fitted=fitted,
         replaces=replaces,
+        replaced_usd=replaced_usd,
     )
     return Appraisal(proposal, found.outcomes if found else None)
 

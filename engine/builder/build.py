@@ -68,5 +68,6 @@ def reprice(proposal: Proposal, surface: Surface) -> Proposal:
         short_delta=fresh.short_delta,
         economics=economics,
         greeks=fresh.greeks,
+        replaced_usd=fresh.replaced_usd,
     )
     return with_carry(repriced, surface)

@@ -13,7 +13,6 @@ from engine.domain.intent import Intent
 from engine.domain.legs import (
     ZERO,
     Legs,
-    closing,
     describe,
     natural_price,
     net_multiplier,
@@ -82,12 +81,10 @@ def _appraise(legs: Legs, intent: Intent, surface: Surface, bounds: Bounds) -> A
         raise BadInput(
             f"{describe(unquoted)} has no usable quote. Choose legs that the chain quotes."
         )
-    old_price = natural_price(closing(replaces), proposal.prices)
     stress_pct = bounds.policy.spot_stress_pct(intent.underlying)
     proposal = replace(
         proposal,
         worst_price=intent.limit or _worst_price(proposal, intent, bounds.strategy),
-        replaced_usd=-old_price * net_multiplier(replaces) if replaces else ZERO,
         stress_pct=stress_pct if intent.structure.shape.holds_stock else None,
     )
     return replace(found, proposal=proposal)

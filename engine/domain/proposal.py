@@ -120,7 +120,7 @@ class Proposal:
 
     # In a roll, the prices above are for closing these legs and opening `legs`, together.
     replaces: Legs = ()
-    replaced_usd: Decimal = ZERO  # what one unit of them was worth when it was built
+    replaced_usd: Decimal = ZERO  # what one unit of them is worth
 
     @property
     def instrument(self) -> Instrument:

@@ -146,3 +146,30 @@ async def test_a_quote_with_no_bid_does_not_outlast_an_outage(tmp_path):
         await rig.clock.sleep(70)
         assert rig.engine.feed.quotes[call.symbol].bid == 0
         assert not rig.engine.feed.fresh([call.symbol])
+
+
+@virtual
+async def test_a_wide_quote_on_a_leg_that_a_roll_closes_does_not_hide_its_risk(tmp_path):
+    async with idle(tmp_path) as rig:
+        position = await entered(rig, **PUTS | {"qty": 1})
+        usual = await rig.call(r.ROLL_PREVIEW, id=position.id, strikes=2)
+        rig.sim.misquote(rig.now, position.legs[1].symbol, None, 30, 240)
+        await rig.clock.sleep(30)
+        wide = await rig.call(r.ROLL_PREVIEW, id=position.id, strikes=2)
+        worse_usd = 100 * (wide.trade.worst_price - usual.trade.worst_price)
+        assert worse_usd > 100
+        assert wide.trade.max_loss - usual.trade.max_loss == pytest.approx(worse_usd, abs=10)
+
+
+@virtual
+async def test_the_risk_of_a_parked_roll_follows_the_value_of_the_old_legs(tmp_path):
+    async with idle(tmp_path) as rig:
+        position = await entered(rig, **PUTS)
+        id = (await rig.call(r.ROLL, id=position.id, strikes=-1)).id
+        trade = rig.engine.approvals.parked[id]
+        rig.sim.shock(rig.now, 3)
+        await rig.clock.sleep(20)
+        now = (await rig.engine.rechecker.regate(trade, 0)).proposal
+        mids = (x.signed_ratio * sum(rig.sim.market.quote(x.symbol)) / 2 for x in position.legs)
+        assert float(now.replaced_usd) == pytest.approx(100 * sum(mids), abs=5)
+        assert now.unit_loss_usd > trade.proposal.unit_loss_usd + 20
