@@ -206,6 +206,11 @@ class Position:
         return self.keeps_shares and not self.contracts
 
     @property
+    def only_has_shares(self) -> bool:
+        """Whether it is shares or crypto with no option, bought outright or kept."""
+        return bool(self.asset) or self.only_keeps_shares
+
+    @property
     def shares_sold_by_operator(self) -> bool:
         """Whether the operator has sold some, and so chose how many are left."""
         symbol = self.underlying

@@ -2,16 +2,19 @@
 
 from dataclasses import replace
 from decimal import ROUND_HALF_UP, Decimal
+from string import digits
 
-from engine.domain.contract import Contract
+from engine.domain.contract import Contract, underlying_of
 from engine.domain.legs import CENT, ZERO, contracts_in
 from engine.domain.order import Order
 from engine.domain.position import Adjustment, Position
 from engine.domain.quantity import exact
+from engine.domain.ticker import stock_of
 
 _FOR_ONE = tuple(map(Decimal, (*range(2, 51), 60, 70, 75, 80, 100, 150, 200, 250)))
 _UNEVEN = tuple(Decimal(new) / old for new, old in ((3, 2), (4, 3), (5, 4), (5, 3), (5, 2), (7, 2)))
 USUAL_RATIOS = tuple(each for ratio in (*_FOR_ONE, *_UNEVEN) for each in (ratio, 1 / ratio))
+_FINE = Decimal("0.00001")  # of a share
 
 
 def adjusted_contract(contract: Contract, ratio: Decimal) -> tuple[Contract, int]:
@@ -24,6 +27,17 @@ def adjusted_contract(contract: Contract, ratio: Decimal) -> tuple[Contract, int
         return replace(contract, root=f"{contract.root}1"), 1
     strike = (contract.strike / ratio).quantize(CENT, ROUND_HALF_UP)
     return replace(contract, strike=strike), int(ratio)
+
+
+def splits_into(old: Decimal, ratio: Decimal, new: Decimal) -> bool:
+    """Whether `old` shares become `new`, with or without cash in place of a part of a share."""
+    shares = round(old * ratio, 6)
+    return abs(shares - new) < _FINE or int(shares) == new
+
+
+def stock_behind(symbol: str) -> str:
+    """Its underlying, or the stock that an adjusted root such as GME1 stands for."""
+    return stock_of(underlying_of(symbol).rstrip(digits))
 
 
 def in_new_units(position: Position, ratio: Decimal) -> Position:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from hashlib import sha256
 from typing import Protocol
@@ -27,6 +27,14 @@ _LONGEST_COOLDOWN = timedelta(days=7)
 def outcome_words(position: Position) -> str:
     rule = position.exit_rule.replace("_", " ")
     return f"{rule}; P&L {usd(position.pnl_usd)} {position.pnl_basis}"
+
+
+def _least_shares(position: Position) -> Decimal:
+    """What it has left if the broker has applied a reverse split that only prices have shown."""
+    symbol = position.underlying
+    sales = (o for o in position.orders if o.request.legs == (Leg(symbol, Side.SELL),))
+    sold = sum(each.filled_qty for each in sales)
+    return (position.shares + sold) * min(position.unadjusted_ratio, Decimal(1)) - sold
 
 
 class AccountSource(Protocol):
@@ -57,6 +65,9 @@ class PositionBook:
         self.outside_orders: tuple[BrokerOrder, ...] = ()
         # Symbols on which the broker differs for no known cause: what we expect, and what it has.
         self.drift: dict[str, tuple[Decimal, Decimal]] = {}
+        # Stocks whose shares and options both differ, and since when. Shares that an option has
+        # delivered can hide a split, so a position's own number of them is in doubt.
+        self.uncounted: dict[str, datetime] = {}
         # Told the position as it was, if it was open, and as it is.
         self.listeners: list[Callable[[Position | None, Position], None]] = []
 
@@ -192,6 +203,8 @@ class PositionBook:
         others = (each for each in self.open.values() if each.id != position.id)
         net = free + sign * sum(each.held.get(leg.symbol, 0) for each in others)
         most = min(free, net) if net > 0 or leg.side is Side.SELL else free
+        if leg.symbol in (*self.drift, *self.uncounted) and position.only_has_shares:
+            most = min(most, _least_shares(position))
         return units_in(exact(max(most, 0)), leg)
 
     def digest(self, without: int) -> str:

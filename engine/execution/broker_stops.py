@@ -96,7 +96,7 @@ class BrokerStops:
     def _can_send(self, position: Position, request: OrderRequest) -> bool:
         """Only once the broker has shown the holding as the book has it, and above the stop."""
         symbol, retry = position.underlying, self._retries.get(position.id)
-        if self._gateway.wrong_account or position.unread_fee_qty:
+        if self._gateway.wrong_account or position.unread_fee_qty or symbol in self._book.uncounted:
             return False
         if retry and self._clock.now() < retry.at:
             return False

@@ -184,9 +184,9 @@ class Exits:
         return bool(failed) and self._since(tried[-1].at) < min(2**failed, _LONGEST_BACKOFF_S)
 
     def _may_be_split(self, position: Position, start: datetime) -> bool:
-        """Whether it holds shares from an earlier day, and the account is unread since the open.
+        """Whether it holds shares from an earlier day, which are not counted since the open.
 
-        A split may have changed their number, so the exit waits a few seconds for that reading.
+        A split may have changed their number, so the exit waits a few seconds to learn of it.
         """
         stock, now = instrument_of(position.underlying), self._clock.now()
         if not (position.underlying in position.held and stock.has_corporate_actions):
@@ -194,6 +194,8 @@ class Exits:
         session = self._markets.calendar.current_or_next(now)
         if session is None or position.opened_at >= session.open:
             return False
+        if since := self._book.uncounted.get(position.underlying):
+            return self._since(max(since, session.open)) < _SPLIT_WAIT_S
         unread = self._reconciler.age_s() > self._since(session.open)
         return unread and self._since(start) < _SPLIT_WAIT_S
 

@@ -18,6 +18,7 @@ from engine.domain.legs import CENT, ZERO, contracts_in
 from engine.domain.order import State
 from engine.domain.position import Adjustment, FeeInKind, Position
 from engine.domain.quantity import Qty, down_to, exact, unsigned
+from engine.domain.split import stock_behind
 
 # What each position holds, by its id.
 _Held = dict[int, defaultdict[str, Qty]]
@@ -57,7 +58,7 @@ class Explanation:
 
 
 @dataclass(slots=True)
-class _Gone:
+class Gone:
     """Contracts of ours that the broker no longer shows."""
 
     position: int
@@ -69,6 +70,15 @@ class _Gone:
     def shares_each(self) -> int:
         buys = (self.qty > 0) == (self.contract.right is Right.CALL)
         return SHARES_PER_CONTRACT if buys else -SHARES_PER_CONTRACT
+
+    @property
+    def exercise(self) -> tuple[Adjustment, ...]:
+        """The contracts that were exercised or assigned, and the shares that they became."""
+        contract, count = self.contract, self.exercised
+        cause, qty = ("exercised", -count) if self.qty > 0 else ("assigned", count)
+        shares = stock_behind(contract.symbol), count * self.shares_each, contract.strike
+        option = Adjustment(cause, contract.symbol, qty, ZERO)
+        return (option, Adjustment.at(cause, *shares)) if count else ()
 
 
 def differences(
@@ -174,19 +184,19 @@ def _net(held: _Held, positions: list[Position], evidence: Evidence, result: Exp
                     _adjust(held, result, other, Adjustment.at("netted", symbol, sign * qty, price))
 
 
-def _gone(held: _Held, result: Explanation) -> list[_Gone]:
+def _gone(held: _Held, result: Explanation) -> list[Gone]:
     missing = {symbol: expected - actual for symbol, (expected, actual) in result.drift.items()}
     gone = []
     for id, holdings in held.items():
         for symbol, qty in holdings.items():
             contract, sign = contract_of(symbol), 1 if qty > 0 else -1
             if contract and (lost := int(min(unsigned(qty), sign * missing.get(symbol, 0)))) > 0:
-                gone.append(_Gone(id, contract, sign * lost))
+                gone.append(Gone(id, contract, sign * lost))
                 missing[symbol] -= sign * lost
     return gone
 
 
-def _presume(gone: _Gone, evidence: Evidence, new_shares: Decimal) -> bool:
+def _presume(gone: Gone, evidence: Evidence, new_shares: Decimal) -> bool:
     """Set how many were most likely exercised. False if that cannot be known."""
     contract = gone.contract
     if contract.expiry in evidence.expired:
@@ -229,7 +239,7 @@ def _settle_options(held: _Held, evidence: Evidence, result: Explanation, split:
     if unexplained and any(each.exercised for each in gone):
         return False
     for each in gone:
-        _settle(held, each, evidence.underlying, result)
+        _settle(held, each, result)
         expected, actual = result.drift.pop(each.contract.symbol, (ZERO, ZERO))
         if expected - each.qty != actual:
             result.drift[each.contract.symbol] = expected - each.qty, actual
@@ -242,17 +252,10 @@ def _settle_options(held: _Held, evidence: Evidence, result: Explanation, split:
     return True
 
 
-def _settle(held: _Held, gone: _Gone, underlying: str, result: Explanation) -> None:
+def _settle(held: _Held, gone: Gone, result: Explanation) -> None:
     symbol, sign = gone.contract.symbol, 1 if gone.qty > 0 else -1
-    if gone.exercised:
-        cause = "exercised" if sign > 0 else "assigned"
-        shares = Adjustment.at(
-            cause, underlying, gone.exercised * gone.shares_each, gone.contract.strike
-        )
-        _adjust(
-            held, result, gone.position, Adjustment(cause, symbol, -sign * gone.exercised, ZERO)
-        )
-        _adjust(held, result, gone.position, shares)
+    for adjustment in gone.exercise:
+        _adjust(held, result, gone.position, adjustment)
     if rest := abs(gone.qty) - gone.exercised:
         _adjust(held, result, gone.position, Adjustment("expired", symbol, -sign * rest, ZERO))
 

@@ -10,7 +10,7 @@ from engine.brokers.protocols import Broker, BrokerError, MarketData, Refused
 from engine.common.clock import Clock
 from engine.domain.broker import Account, BrokerOrder, Holding
 from engine.domain.client_id import Purpose, parse_client_id
-from engine.domain.contract import SHARES_PER_CONTRACT, underlying_of
+from engine.domain.contract import SHARES_PER_CONTRACT
 from engine.domain.event import ASSIGNED
 from engine.domain.legs import ZERO, Leg, Side, contracts_in, describe
 from engine.domain.order import is_live
@@ -18,6 +18,7 @@ from engine.domain.policy import Policy
 from engine.domain.position import Adjustment, Position
 from engine.domain.quantity import qty_text, signed_text, unsigned
 from engine.domain.regroup import regrouped
+from engine.domain.split import stock_behind
 from engine.execution.balances import Balances
 from engine.execution.book import PositionBook
 from engine.execution.explain import (
@@ -76,7 +77,7 @@ class Reconciler:
             clock, policy, broker, data, ledger, journal, book, gateway, latches
         )
         self._recovered = False
-        self._splits = SplitBooker(clock, journal, book)
+        self._splits = SplitBooker(clock, journal, book, self._apply)
         self._running = asyncio.Lock()
         self._outside: Outside | None = None
         self._suspects: dict[tuple[str, Decimal, Decimal], datetime] = {}
@@ -155,10 +156,15 @@ class Reconciler:
             lapsed = self._history.lapsed(self.at_broker)
             try:
                 reported = await self._history.unbooked_exercises() if lapsed else {}
+                if reported and (known := self._outside):
+                    self._outside = self._splits.book_recorded(self.at_broker, known, reported)
+                    lapsed = self._history.lapsed(self.at_broker)
                 closes = await self._history.closes(lapsed, reported)
             except BrokerError:
                 # An expiry cannot be booked yet. That holds up entries, and no other underlying.
-                self._compare(started, foreign, {}, {}, waiting={root for root, _ in lapsed})
+                self._compare(
+                    started, foreign, {}, {}, waiting={stock_behind(x) for x, _ in lapsed}
+                )
                 self.in_doubt = True
             else:
                 self._compare(started, foreign, closes, reported, waiting=set())
@@ -183,18 +189,22 @@ class Reconciler:
         filled = {order.id: filled_of(order) for order in foreign}
         known = self._outside or Outside(now, quantities, filled)
         fills = known.new_fills(foreign)
-        if any(underlying_of(fill.symbol) in waiting for fill in fills):
+        if any(stock_behind(fill.symbol) in waiting for fill in fills):
             return  # A fill is new only once, so it must wait with its underlying.
-        roots = {position.underlying for position in self._book.open.values()}
+        roots = {stock_behind(position.underlying) for position in self._book.open.values()}
         cases: dict[str, tuple[list[Position], Evidence]] = {}
         for root in sorted(roots - waiting):
             spot = self._feed.spot(root)
             evidence = Evidence(
                 root,
-                {s: qty for s, qty in quantities.items() if underlying_of(s) == root},
-                {s: qty for s, qty in known.holdings.items() if underlying_of(s) == root},
-                tuple(fill for fill in fills if underlying_of(fill.symbol) == root),
-                {expiry: close for (name, expiry), close in closes.items() if name == root},
+                {s: qty for s, qty in quantities.items() if stock_behind(s) == root},
+                {s: qty for s, qty in known.holdings.items() if stock_behind(s) == root},
+                tuple(fill for fill in fills if stock_behind(fill.symbol) == root),
+                {
+                    expiry: close
+                    for (name, expiry), close in closes.items()
+                    if stock_behind(name) == root
+                },
                 None if spot is None else Decimal(str(spot)),
                 reported,
             )
@@ -203,16 +213,17 @@ class Reconciler:
         self._find_strangers(foreign, known)
         seen = [(s, *pair) for case in cases.values() for s, pair in differences(*case).items()]
         self._suspects = {each: self._suspects.get(each, now) for each in seen}
+        self._book.uncounted = _uncounted(self._suspects)
         self.in_doubt = any(
             (now - first).total_seconds() < CONFIRM_S for first in self._suspects.values()
         )
         if self.in_doubt:
             return
-        outside = {s: qty for s, qty in quantities.items() if underlying_of(s) not in roots}
-        outside |= {s: qty for s, qty in known.holdings.items() if underlying_of(s) in waiting}
+        outside = {s: qty for s, qty in quantities.items() if stock_behind(s) not in roots}
+        outside |= {s: qty for s, qty in known.holdings.items() if stock_behind(s) in waiting}
         explanations = [explain(*case) for case in cases.values()]
         drift = {symbol: pair for each in explanations for symbol, pair in each.drift.items()}
-        drift |= {s: pair for s, pair in self.drift.items() if underlying_of(s) in waiting}
+        drift |= {s: pair for s, pair in self.drift.items() if stock_behind(s) in waiting}
         if drift.keys() - self.drift.keys() and self.lately_filled(now):
             self.in_doubt = True
             return
@@ -229,7 +240,8 @@ class Reconciler:
             listener(fills)
 
     def _after_fees(self, evidence: Evidence, now: datetime) -> tuple[list[Position], Evidence]:
-        positions = [p for p in self._book.open.values() if p.underlying == evidence.underlying]
+        held = self._book.open.values()
+        positions = [p for p in held if stock_behind(p.underlying) == evidence.underlying]
         positions, evidence = read_fees(positions, evidence, now)
         for position in positions:
             if position.kept and position.kept != self._book.open[position.id].kept:
@@ -300,7 +312,7 @@ class Reconciler:
 
     def _close_flat_positions(self, waiting: set[str]) -> None:
         for position in list(self._book.open.values()):
-            symbols = {position.underlying, *(leg.symbol for leg in position.legs)}
+            symbols = {stock_behind(position.underlying), *(leg.symbol for leg in position.legs)}
             if position.finished and symbols.isdisjoint((*self.drift, *waiting)):
                 self._book.close(position)
 
@@ -330,6 +342,12 @@ class Reconciler:
                 f"Entries are paused: {differences}. Put it right and run `reconcile`, or run "
                 "`adopt` to take the broker's side.",
             )
+
+
+def _uncounted(suspects: dict[tuple[str, Decimal, Decimal], datetime]) -> dict[str, datetime]:
+    """The stocks whose shares and options both differ, and since when."""
+    with_options = {stock_behind(c.symbol) for c in contracts_in(symbol for symbol, *_ in suspects)}
+    return {symbol: since for (symbol, *_), since in suspects.items() if symbol in with_options}
 
 
 def _exit_is_outdated(position: Position, changes: list[Adjustment]) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -15,22 +15,36 @@ from engine.domain.event import ADJUSTED
 from engine.domain.legs import CENT, ZERO, contracts_in, describe
 from engine.domain.position import Adjustment, Position
 from engine.domain.quantity import Qty, exact, qty_text
-from engine.domain.split import USUAL_RATIOS, adjusted_contract, in_new_units, with_contracts
+from engine.domain.split import (
+    USUAL_RATIOS,
+    adjusted_contract,
+    in_new_units,
+    splits_into,
+    stock_behind,
+    with_contracts,
+)
 from engine.execution.book import PositionBook
-from engine.execution.explain import OutsideFill
+from engine.execution.explain import Explanation, Gone, OutsideFill
 from engine.execution.outside import Outside
+from engine.execution.split_records import RecordedSplit, recorded_split
 from engine.ledger.journal import Journal
 
 _COST_TOLERANCE = 0.02
 _SAME = Decimal("0.02")  # Two costs within this share of each other are taken for one.
-_FINE = Decimal("0.00001")  # of a share
 _OPTION_RATIOS = tuple(dict.fromkeys(r if r % 1 == 0 else Decimal("0.5") for r in USUAL_RATIOS))
 
 _Quantities = dict[str, Decimal]
 
 
 class SplitBooker:
-    def __init__(self, clock: Clock, journal: Journal, book: PositionBook) -> None:
+    def __init__(
+        self,
+        clock: Clock,
+        journal: Journal,
+        book: PositionBook,
+        apply: Callable[[Explanation], None],
+    ) -> None:
+        self._apply = apply
         self._clock = clock
         self._book = book
         self._journal = journal
@@ -56,6 +70,34 @@ class SplitBooker:
                 self._paid_in_cash(symbol)
         self._before = at_broker
         return replace(known, holdings=outside)
+
+    def book_recorded(
+        self, at_broker: Mapping[str, Holding], known: Outside, reported: Mapping[str, int]
+    ) -> Outside:
+        """Like `book`, for a split that only the broker's record of exercises shows."""
+        outside = known.holdings
+        for symbol in sorted({each.underlying for each in self._book.open.values()}):
+            positions, holding = self._positions(symbol), at_broker.get(symbol)
+            expected = outside.get(symbol, ZERO) + sum(p.held.get(symbol, 0) for p in positions)
+            actual = holding.qty if holding else ZERO
+            if split := recorded_split(positions, at_broker, reported, expected, actual):
+                self._put_recorded(split)
+                held = {each.id: each.held.get(symbol, 0) for each in self._positions(symbol)}
+                actual -= split.new_shares
+                outside = self._put_shares(held, split.ratio, actual, symbol, holding, outside)
+        return replace(known, holdings=outside)
+
+    def _put_recorded(self, split: RecordedSplit) -> None:
+        self._apply(
+            Explanation({}, [(x.position, each) for x in split.gone for each in x.exercise])
+        )
+        # A contract that expired before any that is on record may have gone before the split.
+        for id in sorted(
+            {x.position for x in split.gone if x.contract.expiry >= split.first_expiry}
+        ):
+            position = self._book.open[id]
+            if left := {c.symbol: position.held[c.symbol] for c in contracts_in(position.held)}:
+                self._put_contracts(position, left, split.ratio)
 
     def _positions(self, symbol: str) -> list[Position]:
         """After an uneven split a position has another root, and may still hold the shares."""
@@ -84,7 +126,7 @@ class SplitBooker:
         shares, assigned = self._owed(symbol, at_broker, outside)
         if ratio and shares and assigned and holding.qty == shares * ratio + assigned:
             held = {each.id: each.held.get(symbol, 0) for each in self._positions(symbol)}
-            return self._put_shares(held, ratio, shares * ratio, holding, outside)
+            return self._put_shares(held, ratio, shares * ratio, symbol, holding, outside)
         # A split takes effect before the open, so an exit may have filled in the new shares since.
         filled = {each.id: _filled_on(today, each, symbol) for each in self._positions(symbol)}
         booked = self._shares_before({}, holding, outside)
@@ -122,22 +164,24 @@ class SplitBooker:
         ratio = self._share_ratio(holding, expected, actual, owners[0], held[owners[0].id])
         if ratio is None:
             return None
-        return self._put_shares(held, ratio, actual, holding, outside)
+        return self._put_shares(held, ratio, actual, symbol, holding, outside)
 
     def _put_shares(
         self,
         held: Mapping[int, Qty],
         ratio: Decimal,
         actual: Decimal,
-        holding: Holding,
+        symbol: str,
+        holding: Holding | None,
         outside: _Quantities,
     ) -> _Quantities:
         """Divide the `actual` new shares by what each position `held` of the old ones."""
-        symbol = holding.symbol
         owners = [each for each in self._positions(symbol) if held[each.id]]
         theirs = round(outside.get(symbol, ZERO) * ratio, 9)
         left = actual - theirs
-        price = abs((holding.value_usd or holding.cost_usd) / holding.qty)
+        price = ZERO
+        if holding and holding.qty:
+            price = abs((holding.value_usd or holding.cost_usd) / holding.qty)
         for position in owners:
             old = held[position.id]
             new = left if position is owners[-1] else round(old * ratio, 9)
@@ -145,8 +189,7 @@ class SplitBooker:
             in_lieu_usd = ((old * ratio - new) * price).quantize(CENT)  # for a part of a share
             change = Adjustment("split", symbol, exact(new - old), in_lieu_usd)
             # A position that has options is rescaled with them.
-            alone = position.asset or position.only_keeps_shares
-            after = in_new_units(position, ratio) if alone else position
+            after = in_new_units(position, ratio) if position.only_has_shares else position
             self._put(after, [change], f"{qty_text(old)} shares are now {qty_text(exact(new))}")
         return outside | {symbol: theirs} if theirs else outside
 
@@ -166,15 +209,13 @@ class SplitBooker:
         def miss(ratio: Decimal) -> float:
             return abs(math.log(cost * ratio / old_cost))
 
-        def fits(ratio: Decimal) -> bool:
-            shares = round(expected * ratio, 6)
-            return abs(shares - actual) < _FINE or int(shares) == actual
-
         # Shares that are not ours blur the cost, which matters less once the price has split.
         seen = first.unadjusted_ratio
-        if seen != 1 and fits(seen) and miss(seen) < miss(Decimal(1)):
+        if seen != 1 and splits_into(expected, seen, actual) and miss(seen) < miss(Decimal(1)):
             return seen
-        ratio = min(filter(fits, USUAL_RATIOS), key=miss, default=None)
+        ratio = min(
+            (r for r in USUAL_RATIOS if splits_into(expected, r, actual)), key=miss, default=None
+        )
         return ratio if ratio and miss(ratio) <= _COST_TOLERANCE else None
 
     def _options(
@@ -191,7 +232,7 @@ class SplitBooker:
                 contract.symbol: held[contract.symbol]
                 for contract in contracts_in(held)
                 if held[contract.symbol] and contract.expiry >= today
-                if contract.underlying in (symbol, f"{symbol.replace('.', '')}1")
+                if symbol in (contract.underlying, stock_behind(contract.symbol))
             }
 
         owners = [each for each in self._positions(symbol) if live(each.held)]
@@ -225,13 +266,16 @@ class SplitBooker:
         for position in owners:
             if len(owners) == 1 and not theirs:
                 position = _with_puts_assigned_first(position, ratio, at_broker)
-            old, after = live(position.held), with_contracts(position, ratio)
-            changes = [(name, -qty) for name, qty in old.items()] + [*_split(old, ratio).items()]
-            adjustments = [Adjustment("split", name, qty, ZERO) for name, qty in changes]
-            self._put(after, adjustments, f"its contracts are now {describe(after.legs)}")
+            self._put_contracts(position, live(position.held), ratio)
         kept = {name: qty for name, qty in outside.items() if name not in theirs}
         kept |= {name: Decimal(qty) for name, qty in theirs_now.items()}
         return kept, None if ratio % 1 else ratio
+
+    def _put_contracts(self, position: Position, old: Mapping[str, Qty], ratio: Decimal) -> None:
+        after = with_contracts(position, ratio)
+        changes = [(name, -qty) for name, qty in old.items()] + [*_split(old, ratio).items()]
+        adjustments = [Adjustment("split", name, qty, ZERO) for name, qty in changes]
+        self._put(after, adjustments, f"its contracts are now {describe(after.legs)}")
 
     def _put(self, position: Position, changes: list[Adjustment], what: str) -> None:
         self._journal.note("position", f"{ADJUSTED} for a split: {what}", position.id)
@@ -280,8 +324,7 @@ def _with_puts_assigned_first(
 
     The cost of the shares then shows at which of the two strikes they were bought.
     """
-    stock = position.underlying
-    shares = at_broker.get(stock)
+    shares = at_broker.get(position.underlying)
     for put in (each for each in contracts_in(position.held) if each.right is Right.PUT):
         new, times = adjusted_contract(put, ratio)
         left = at_broker[new.symbol].qty / times if new.symbol in at_broker else ZERO
@@ -290,10 +333,7 @@ def _with_puts_assigned_first(
             continue
         cost = shares.cost_usd / shares.qty
         if abs(cost - put.strike / times) < abs(cost - new.strike):
-            changes = (
-                Adjustment("assigned", put.symbol, int(gone), ZERO),
-                Adjustment.at("assigned", stock, int(gone) * SHARES_PER_CONTRACT, put.strike),
-            )
+            changes = Gone(position.id, put, -int(gone), int(gone)).exercise
             position = replace(position, adjustments=(*position.adjustments, *changes))
     return position
 
