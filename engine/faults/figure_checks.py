@@ -145,6 +145,10 @@ def _is_due(world: World, position: Position, rule: str, mids: Mapping[str, floa
         paid = kept if position.keeps_shares else position.entry_price
         if paid and passed(float(paid) * (1 - plan.stop_pct / 100), False):
             return True
+    if rule == "stop_loss" and position.keeps_shares and ratio != float(position.held_ratio):
+        # A split that the broker has not applied is no gain or loss, on shares or on their call.
+        old_usd = mids[position.underlying] * ratio / float(position.held_ratio)
+        mids = dict.fromkeys(mids, 0.0) | {position.underlying: old_usd}
     if rule in ("stop_loss", "stop_credit"):
         return _has_lost_enough(position, rule, mids)
     longs = [c for leg in position.legs if leg.side is Side.BUY and (c := contract_of(leg.symbol))]

@@ -25,7 +25,7 @@ class QuoteFeed:
         self._policy = policy
         self._data = data
         self._checks = QuoteChecks()
-        self._marks = MarkChecks(self._checks.latest)
+        self._marks = MarkChecks(self._checks)
         self.quotes = self._checks.believed
         self.latest = self._checks.latest  # a symbol's last quote, whether or not it is believed
         self.watched: frozenset[str] = frozenset()
@@ -34,7 +34,7 @@ class QuoteFeed:
         self._heard_at: dict[str, datetime] = {}  # when the broker last gave each quote
         self.streams: dict[Channel, str | None] = {}  # each one's problem, or None if connected
         self.listeners: list[Callable[[str], None]] = []
-        # Told when an underlying's quote is held back or moves far, which `put_marks` can settle.
+        # Told when a quote is held back or moves far, which `put_marks` can settle.
         self.dispute_listeners: list[Callable[[], None]] = []
         self.version = self.mark_readings = 0
 
@@ -58,6 +58,8 @@ class QuoteFeed:
             return False
         self._heard_at[symbol] = self._clock.now()
         underlying = underlying_of(symbol)
+        if symbol == underlying:
+            self._marks.before_quote(symbol, quote)
         disputed = self._checks.doubted(underlying)
         self._announce(self._checks.take(symbol, quote) if quote != known else ())
         newly_disputed = not disputed and self._checks.doubted(underlying)
@@ -118,6 +120,11 @@ class QuoteFeed:
             if not self._marks.contradicted(symbol, quote, now)
             if abs(quote.age_s(now)) <= limit_s or stands(symbol, quote)
         }
+
+    def for_stops(self, symbols: Iterable[str], underlying: str) -> dict[str, Quote]:
+        """`fresh`, and the underlying's mark where a wrong quote would hide a real move."""
+        quotes, mark = self.fresh(symbols), self._marks.moved_mark(underlying, self._clock.now())
+        return quotes | {underlying: mark} if mark else quotes
 
     def spot(self, underlying: str) -> float | None:
         """However old. For display and stress tests, never for an exit."""

@@ -1,16 +1,18 @@
-"""Holds back a large move in an underlying's quote while the broker's marks deny it.
+"""Holds back a move in an underlying's quote, or in one option's, while the broker's marks deny it.
 
 The marks are a second source of prices. They are the only one for shares and crypto, and for a
 lone option whose own quote is quiet or wrong too.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from decimal import Decimal
 
-from engine.domain.contract import underlying_of
+from engine.domain.contract import Right, underlying_of
+from engine.domain.legs import contracts_in
 from engine.domain.market import Quote
-from engine.market.quote_checks import LONGEST_DOUBT, is_jump, left_behind
+from engine.market.quote_checks import LONGEST_DOUBT, QuoteChecks, is_jump, left_behind
 
 _LARGE_MOVE_SHARE = 0.02
 _CURRENT = timedelta(seconds=10)
@@ -39,16 +41,49 @@ class _Denial:
     frozen: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class _Matched:
+    """An option's quote, its mark and its underlying's price, when the first two last agreed."""
+
+    mid: float
+    mark: float
+    spot: float
+    at: datetime
+    denied_mid: float | None = None  # its quote at the latest reading, if the mark denied that
+
+
 def _far_apart(price: float, other: float, share: float = _LARGE_MOVE_SHARE) -> bool:
     return abs(price / other - 1) > share
 
 
+def _jumped_against(before: _Marks, after: _Marks, rising: bool) -> bool:
+    """Whether options have jumped, and all of them as if the underlying had gone the other way."""
+    against = [
+        ((after[each.symbol] > before[each.symbol]) == (each.right is Right.CALL)) != rising
+        for each in contracts_in(before.keys() & after.keys())
+        if is_jump(before[each.symbol], after[each.symbol])
+    ]
+    return bool(against) and all(against)
+
+
 class MarkChecks:
-    def __init__(self, latest: Callable[[str], Quote | None]) -> None:
-        self._latest = latest
+    def __init__(self, quotes: QuoteChecks) -> None:
+        self._quotes = quotes
+        self._latest = quotes.latest
         self._marks: _Marks = {}
         self._agreed: dict[str, _Agreed] = {}
         self._denials: dict[str, _Denial] = {}
+        self._matched: dict[str, _Matched] = {}
+
+    def before_quote(self, underlying: str, quote: Quote) -> None:
+        """A large move can come before the first reading, and is then judged from its start."""
+        before = self._quotes.believed.get(underlying)
+        if before is None or underlying in self._agreed or quote.at - before.at >= LONGEST_DOUBT:
+            return
+        if _far_apart(float(quote.mid), float(before.mid)):
+            unquoted = {s: m for s, m in self._marks_in(underlying).items() if not self._latest(s)}
+            if prices := unquoted | self._quotes.prices_beside(underlying):
+                self._agreed[underlying] = _Agreed(float(before.mid), prices, before.at)
 
     def take(self, marks: _Marks, now: datetime) -> list[str]:
         """Returns the underlyings whose quotes had been denied, and now agree with the marks."""
@@ -62,8 +97,8 @@ class MarkChecks:
             for symbol, agreed in self._agreed.items()
             if symbol in held and abs(now - agreed.at) < LONGEST_DOUBT
         }
-        earlier, self._denials = self._denials, {}
-        corrected = []
+        self._match_options(now)
+        earlier, denials, corrected = self._denials, {}, []
         for symbol in sorted(held):
             quote = self._latest(symbol)
             if quote and self._denies(symbol, spot := float(quote.mid)):
@@ -79,16 +114,37 @@ class MarkChecks:
                     and now - denial.since >= _LAG
                     and _far_apart(spot, denial.first_spot, _FURTHER_SHARE)
                 )
-                self._denials[symbol] = denial
+                denials[symbol] = denial
             else:
                 if symbol in earlier and symbol in self._agreed:
                     corrected.append(symbol)
                 self._note_agreement(symbol, quote, now)
+        self._denials = denials
         return corrected
 
+    def _match_options(self, now: datetime) -> None:
+        """A move of the market makes any jump plausible, so each is held against its own mark."""
+        earlier, self._matched = self._matched, {}
+        for contract in contracts_in(self._marks):
+            symbol = contract.symbol
+            quote, underlying = self._latest(symbol), self._quotes.believed.get(contract.underlying)
+            if not (quote and underlying):
+                continue
+            mid, mark, spot = float(quote.mid), self._marks[symbol], float(underlying.mid)
+            if not is_jump(mark, mid):
+                self._matched[symbol] = _Matched(mid, mark, spot, now)
+            elif (was := earlier.get(symbol)) and abs(now - was.at) < LONGEST_DOUBT:
+                frozen = mark == was.mark and _far_apart(spot, was.spot, _FURTHER_SHARE)
+                late = left_behind({symbol: was.mark}, self._marks, (was.spot, spot))
+                if is_jump(was.mid, mid) and not (frozen or late):
+                    self._matched[symbol] = replace(was, denied_mid=mid)
+
     def wants_marks(self, symbol: str) -> bool:
-        """Whether an underlying's latest quote is a reason to read the marks at once."""
+        """Whether a symbol's latest quote is a reason to read the marks at once."""
         quote, agreed = self._latest(symbol), self._agreed.get(symbol)
+        if quote and (was := self._matched.get(symbol)):
+            lagging = was.denied_mid is not None and quote.at - was.at < _LAG
+            return lagging or is_jump(was.denied_mid or was.mid, float(quote.mid))
         if not (quote and agreed):
             return False
         if denial := self._denials.get(symbol):
@@ -98,33 +154,66 @@ class MarkChecks:
         return _far_apart(float(quote.mid), agreed.spot)
 
     def contradicted(self, symbol: str, quote: Quote, now: datetime) -> bool:
-        """Whether this is a denied price of an underlying, or that of an option moving with it."""
-        underlying = underlying_of(symbol)
+        """Whether this is a denied price, or that of an option moving with a denied underlying."""
+        underlying, was = underlying_of(symbol), self._matched.get(symbol)
+        if was and was.denied_mid and now - was.at < LONGEST_DOUBT:
+            off_their_marks = self._off_their_marks(underlying, self._quotes.believed.get)
+            if off_their_marks == [symbol]:
+                return True
         denial = self._denials.get(underlying)
         if denial is None or denial.frozen or now - self._agreed[underlying].at >= LONGEST_DOUBT:
             return False
-        off_their_marks = [
-            option
-            for option, mark in self._marks_in(underlying).items()
-            if option != underlying and (latest := self._latest(option))
-            if is_jump(mark, float(latest.mid))
-        ]
+        off_their_marks = self._off_their_marks(underlying, self._latest)
         if len(off_their_marks) > 1:  # So many quotes outweigh the marks.
             return False
         spot = quote if symbol == underlying else self._latest(underlying)
         suspect = symbol == underlying or symbol in off_their_marks
         return suspect and spot is not None and self._denies(underlying, float(spot.mid))
 
+    def moved_mark(self, symbol: str, now: datetime) -> Quote | None:
+        """The mark of shares or crypto, if it denies their quote and has itself moved far."""
+        quote, mark = self._latest(symbol), self._marks.get(symbol)
+        if not (quote and mark and symbol in self._denials):
+            return None
+        if _far_apart(mark, self._agreed[symbol].spot) and self.contradicted(symbol, quote, now):
+            price = Decimal(f"{mark:.9g}")
+            return Quote(price, price, self._denials[symbol].read_at)
+        return None
+
+    def _off_their_marks(
+        self, underlying: str, quote_of: Callable[[str], Quote | None]
+    ) -> list[str]:
+        return [
+            option
+            for option, mark in self._marks_in(underlying).items()
+            if option != underlying and (quote := quote_of(option))
+            if is_jump(mark, float(quote.mid))
+        ]
+
     def _marks_in(self, underlying: str) -> _Marks:
         return {s: mark for s, mark in self._marks.items() if underlying_of(s) == underlying}
 
     def _denies(self, symbol: str, spot: float) -> bool:
         agreed = self._agreed.get(symbol)
-        if agreed is None or not _far_apart(spot, agreed.spot):
+        if agreed is None:
             return False
+        far = _far_apart(spot, agreed.spot)
         if mark := self._marks.get(symbol):
-            return _far_apart(spot, mark) and abs(mark - agreed.spot) < abs(spot - agreed.spot)
-        return bool(left_behind(agreed.marks, self._marks, (agreed.spot, spot)))
+            denial = self._denials.get(symbol)
+            # A denied quote that has since moved as the mark has is as wrong as it was.
+            first_mark = denial and denial.first_marks.get(symbol)
+            if (
+                denial
+                and first_mark
+                and not _far_apart(spot / denial.first_spot, mark / first_mark)
+            ):
+                return _far_apart(spot, mark)
+            further = abs(mark - agreed.spot) < abs(spot - agreed.spot)
+            return far and further and _far_apart(spot, mark)
+        if far:
+            return bool(left_behind(agreed.marks, self._marks, (agreed.spot, spot)))
+        moved = _far_apart(spot, agreed.spot, _FURTHER_SHARE)
+        return moved and _jumped_against(agreed.marks, self._marks, spot > agreed.spot)
 
     def _note_agreement(self, symbol: str, quote: Quote | None, now: datetime) -> None:
         marks, before = self._marks_in(symbol), self._agreed.get(symbol)

@@ -188,6 +188,15 @@ class QuoteChecks:
         then, spot = self._spot_then.get(option), self.believed.get(underlying_of(option))
         return bool(then and spot and abs(float(spot.mid) / then - 1) < _STILL_SHARE)
 
+    def prices_beside(self, underlying: str) -> dict[str, float]:
+        """Its options' prices that go with its own, which leaves out any that came after it."""
+        return {
+            option: float(quote.mid)
+            for option in self._options.get(underlying, ())
+            if (quote := self.believed.get(option)) and self.unmoved(option)
+            if quote.at <= self.believed[underlying].at
+        }
+
     def take(self, symbol: str, quote: Quote) -> list[str]:
         """Returns the symbols whose believed quotes have changed."""
         self._contradicted.clear()

@@ -139,7 +139,7 @@ class Monitor:
         return PositionSnapshot(
             position,
             self._clock.now(),
-            self._feed.fresh(symbols_of(position)),
+            self._feed.for_stops(symbols_of(position), position.underlying),
             self._history(position),
             self._reconciler.account,
             self._markets.calendar,

@@ -62,6 +62,10 @@ def long_strike_breach(snapshot: PositionSnapshot) -> ExitSignal | None:
     return ExitSignal("long_strike_breach", room <= 0, text, 1 - room / _FAR, spot.at)
 
 
+def _stop_text(snapshot: PositionSnapshot, stop_usd: float) -> str:
+    return f"stop at {usd(-stop_usd * snapshot.units)} (mid)"
+
+
 def _loss_stop(
     snapshot: PositionSnapshot, name: str, rule: ExitRule, stop_usd: float, shares_usd: float = 0
 ) -> ExitSignal | None:
@@ -71,8 +75,7 @@ def _loss_stop(
     loss_usd = snapshot.noise_in_pnl_usd - mid_usd - shares_usd
     waiting = snapshot.history.is_confirming(rule)
     slack_usd = min(3 * snapshot.noise_usd, stop_usd / 2) if waiting else 0
-    text = f"stop at {usd(-stop_usd * snapshot.units)} (mid)"
-    due = loss_usd >= stop_usd - slack_usd
+    text, due = _stop_text(snapshot, stop_usd), loss_usd >= stop_usd - slack_usd
     return ExitSignal(name, due, text, loss_usd / stop_usd, snapshot.quoted_at)
 
 
@@ -88,6 +91,9 @@ def stop_loss(snapshot: PositionSnapshot) -> ExitSignal | None:
     if position.only_keeps_shares and spot:  # A split that the broker has not applied is no loss.
         shares_usd = float(spot.mid * (position.unadjusted_ratio - 1))
     signal = _loss_stop(snapshot, "stop_loss", stop_loss, stop_usd, shares_usd)
+    # A call with no quote can have made no more than its credit, so its shares may settle it.
+    if signal is None and spot and shares_usd and 0 < stop_usd <= -shares_usd - snapshot.credit_usd:
+        signal = ExitSignal("stop_loss", True, _stop_text(snapshot, stop_usd), 1, spot.at)
     return signal and signal._replace(sells_shares=True)
 
 

@@ -53,19 +53,20 @@ def test_a_quiet_option_that_is_read_before_its_underlying_after_a_gap_is_unmove
 
 
 def test_a_quote_that_swings_past_steady_marks_does_not_prove_them_frozen():
-    quotes, start = {}, datetime(2026, 11, 23, 15, tzinfo=UTC)
-    checks = MarkChecks(quotes.get)
+    quotes, start = QuoteChecks(), datetime(2026, 11, 23, 15, tzinfo=UTC)
+    checks = MarkChecks(quotes)
     for seconds, price in (0, 100), (5, 200), (15, 50), (30, 50), (60, 50):
         now = start + timedelta(seconds=seconds)
-        quotes["AAPL"] = Quote(Decimal(price), Decimal(price), now)
+        quotes.take("AAPL", quote := Quote(Decimal(price), Decimal(price), now))
         checks.take({"AAPL": 100}, now)
-        assert checks.contradicted("AAPL", quotes["AAPL"], now) == (price != 100)
+        assert checks.contradicted("AAPL", quote, now) == (price != 100)
 
 
 def test_options_go_on_denying_a_wrong_quote_once_assigned_shares_are_sold():
     now, put = datetime(2026, 6, 30, 15, tzinfo=UTC), {"SPY260708P00575000": 1.0}
     quote = Quote(Decimal(555), Decimal(555), now)
-    checks = MarkChecks({"SPY": quote}.get)
+    checks = MarkChecks(quotes := QuoteChecks())
+    quotes.take("SPY", quote)
     checks.take(put | {"SPY": 597}, now)
     assert checks.take(put, now) == [] and checks.contradicted("SPY", quote, now)
 
