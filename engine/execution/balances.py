@@ -13,7 +13,7 @@ from decimal import Decimal
 from engine.brokers.protocols import Broker, BrokerError, MarketData
 from engine.common.clock import Clock
 from engine.common.figures import usd
-from engine.domain.broker import Account, Activity, Holding
+from engine.domain.broker import Account, Holding
 from engine.domain.calendar import market_day
 from engine.domain.contract import contract_of, underlying_of
 from engine.domain.instrument import instrument_of
@@ -21,8 +21,16 @@ from engine.domain.legs import CENT, ZERO, contracts_in
 from engine.domain.ticker import is_ticker_or_pair
 from engine.execution.believed import Believed, LastClose, last_session, transferred, with_close
 from engine.execution.book import PositionBook
-from engine.execution.cash_flows import explained_cash, fill_price, gain_since_close, transfers_usd
-from engine.execution.valuation import CostCheck, Prices, Valuation, Valued, value_usd
+from engine.execution.cash_check import OVERLAP, CashCheck
+from engine.execution.cash_flows import fill_price, gain_since_close, transfers_usd
+from engine.execution.valuation import (
+    CostCheck,
+    Prices,
+    Valuation,
+    Valued,
+    same_quantities,
+    value_usd,
+)
 from engine.ledger.journal import Journal
 from engine.ledger.ledger import Ledger
 from engine.market.feed import QuoteFeed
@@ -31,8 +39,6 @@ from engine.market.markets import Markets
 # Figures agree if they are within this share of equity. They are read a moment apart.
 _TOLERANCE, _LEAST_TOLERANCE_USD = Decimal("0.002"), Decimal(5)
 _CLOSE_TOLERANCES = 3  # The broker's closing marks are not the last that pounce read.
-_OVERLAP = timedelta(minutes=5)
-_RECORDED_WITHIN = timedelta(minutes=5)  # how long a late record of cash is waited for
 _LASTING = timedelta(seconds=45)  # A shorter difference may be a fill between two replies.
 _QUOTE_AGE_S, _DAY_S = 60, 86_400
 
@@ -50,19 +56,17 @@ class Balances:
         markets: Markets,
     ) -> None:
         self._clock = clock
-        self._broker = broker
         self._data = data
         self._ledger = ledger
         self._journal = journal
         self._feed = feed
         self._markets = markets
+        self._cash = CashCheck(clock, broker, markets)
         self._costs = CostCheck(clock, broker, journal, book)
         self._believed: Believed | None = None
         self._account: Account | None = None
         self._first_day: date | None = None
         self._differs_since: datetime | None = None
-        self._unexplained_usd = ZERO
-        self._takes_cash = False
         self._last_read: dict[str, Valued] | None = None
         self.difference = ""  # how the broker's figures differ, once that has lasted
 
@@ -72,7 +76,7 @@ class Balances:
     @property
     def unexplained_usd(self) -> Decimal:
         """The broker's cash less what activities explain, once that has lasted."""
-        return self._unexplained_usd if self.difference else ZERO
+        return self._cash.unexplained_usd if self.difference else ZERO
 
     @property
     def shortfall(self) -> str:
@@ -82,7 +86,7 @@ class Balances:
 
     def take_cash(self) -> None:
         """At the operator's word, the next reading's unexplained cash counts as a transfer."""
-        self._takes_cash = bool(self.unexplained_usd)
+        self._cash.takes = bool(self.unexplained_usd)
 
     def unchecked(self, reported: Account) -> Account:
         """The account, when there are no holdings to check it by. Its equity stays as it was."""
@@ -90,7 +94,7 @@ class Balances:
             return replace(reported, confirmed=False)
         cash_usd = last.cash_usd or ZERO
         account = _with(reported, last.equity_usd, cash_usd, last.last_equity_usd)
-        return replace(account, confirmed=last.confirmed)
+        return replace(account, confirmed=last.confirmed, doubted_usd=last.doubted_usd)
 
     async def check(
         self, reported: Account, holdings: tuple[Holding, ...]
@@ -108,13 +112,14 @@ class Balances:
         correction_usd = value_usd(marks) - listed_usd - unpriced_usd
         last_read, self._last_read = self._last_read, marks
         gap_usd = (reported.cash_usd or ZERO) + listed_usd + unpriced_usd - reported.equity_usd
-        changed = last_read is not None and not _same_quantities(marks, last_read)
+        changed = last_read is not None and not same_quantities(marks, last_read)
         if self._believed and changed and abs(gap_usd) > self._tolerance_usd(reported):
             # The two replies may be from either side of the change, so the next reading decides.
             account = self.unchecked(reported)
         else:
             read = self._later if self._believed else self._first
             account = await read(reported, marks, correction_usd, holdings)
+            account = replace(account, doubted_usd=max(correction_usd, ZERO))
         self._account = account = replace(account, equity_usd=account.equity_usd.quantize(CENT))
         self._tell(reported, account)
         return account, tuple(_marked(holding, marks.get(holding.symbol)) for holding in holdings)
@@ -157,7 +162,7 @@ class Balances:
 
     async def _closing_prices(self, held: dict[str, Decimal]) -> Prices:
         assert self._believed is not None
-        activities = await self._activities(self._believed.cash_at - _OVERLAP) or ()
+        activities = await self._cash.activities(self._believed.cash_at - OVERLAP) or ()
         return {a.symbol: fill_price(a) for a in activities if a.qty * held.get(a.symbol, 0) < 0}
 
     async def _spots(self, roots: list[str]) -> Prices:
@@ -174,12 +179,6 @@ class Balances:
             if quote.age_s(now) <= _QUOTE_AGE_S or not calendar.trades(root, now)
         }
 
-    async def _activities(self, since: datetime) -> tuple[Activity, ...] | None:
-        try:
-            return await self._broker.activities(since)
-        except BrokerError:
-            return None
-
     async def _first(
         self,
         reported: Account,
@@ -194,7 +193,7 @@ class Balances:
         tolerance_usd = self._tolerance_usd(reported) * _CLOSE_TOLERANCES
         held_usd, stated_usd = value_usd(marks), reported.equity_usd + correction_usd
         summed_usd, close_usd = (reported.cash_usd or ZERO) + held_usd, reported.last_equity_usd
-        activities = await self._activities(session.close if session else now) or ()
+        activities = await self._cash.activities(session.close if session else now) or ()
         gains_usd, unknown_usd = gain_since_close(holdings, activities)
         by_close_usd = close_usd + gains_usd + correction_usd
         moved_usd = transfers_usd(activities)
@@ -229,7 +228,8 @@ class Balances:
         before, now = self._believed, self._clock.now()
         assert before is not None
         tolerance_usd, reported_cash_usd = self._tolerance_usd(reported), reported.cash_usd or ZERO
-        if (cash := await self._cash(before, reported, marks, correction_usd)) is None:
+        cash = await self._cash.check(before, reported, marks, correction_usd, tolerance_usd)
+        if cash is None:
             return replace(self.unchecked(reported), confirmed=False)
         believed, cash_usd, moved_usd = cash
         summed_usd = cash_usd + value_usd(marks)
@@ -239,10 +239,10 @@ class Balances:
         elif abs(summed_usd - stated_usd) <= tolerance_usd:
             equity_usd = stated_usd
             believed = replace(believed, held=marks) if believed.cash_usd == cash_usd else believed
-        elif not _same_quantities(marks, believed.held):
+        elif not same_quantities(marks, believed.held):
             # Cash can lag the holdings while equity is wrong too, so the last reading is a third.
             last_usd = before.equity_usd + moved_usd
-            just_changed = cash_usd == before.cash_usd and _same_quantities(
+            just_changed = cash_usd == before.cash_usd and same_quantities(
                 before.marks, before.held
             )
             equity_usd = sorted((summed_usd, stated_usd, last_usd))[1]
@@ -265,80 +265,6 @@ class Balances:
         account = _with(reported, equity_usd, cash_usd, believed.close.usd)
         return replace(account, transferred_usd=moved_usd)
 
-    async def _cash(
-        self, before: Believed, reported: Account, marks: dict[str, Valued], correction_usd: Decimal
-    ) -> tuple[Believed, Decimal, Decimal] | None:
-        """What is now believed, the cash that is explained, and any new transfers in it.
-
-        None if equity has moved, and only the unread activities could say whether by a transfer.
-        """
-        now, cash_usd = self._clock.now(), reported.cash_usd or ZERO
-        change_usd, tolerance_usd = cash_usd - before.cash_usd, self._tolerance_usd(reported)
-        earlier_gap_usd = self._unexplained_usd
-        takes, self._takes_cash, self._unexplained_usd = self._takes_cash, False, ZERO
-        if not change_usd:
-            return replace(before, unexplained_since=None), cash_usd, ZERO
-        activities = await self._activities(before.cash_at - _OVERLAP)
-        new = [each for each in activities or () if each.id not in before.seen]
-        borne_usd, moved_usd = explained_cash(change_usd, new, before.held, marks)
-        if abs(gap_usd := change_usd - borne_usd) > tolerance_usd:
-            since = before.unexplained_since or now
-            # A transfer's record can be missing. Cash that has outlasted a close, and that the
-            # broker's figure for that close includes, has moved all the same.
-            session = last_session(self._markets.calendar, now)
-            lasted = session is not None and since < session.close
-            close_gap_usd = reported.last_equity_usd - before.equity_usd
-            in_close = abs(close_gap_usd - gap_usd) < abs(close_gap_usd)
-            if not (reported.equity_usd > 0 and (takes or (lasted and in_close))):
-                self._unexplained_usd = gap_usd
-                if activities is None and earlier_gap_usd and _same_quantities(marks, before.marks):
-                    # Nothing has traded since the last reading, so the cash worked out then stands.
-                    last_usd = before.equity_usd - value_usd(before.marks)
-                    self._unexplained_usd = earlier_gap_usd
-                    return before, last_usd, ZERO
-                # Transfers are counted once, when the cash that they are part of is believed.
-                others = [each for each in new if not each.is_transfer]
-                even_usd = before.equity_usd - value_usd(marks) - before.cash_usd
-                borne_usd, _ = explained_cash(even_usd, others, before.held, marks)
-                return replace(before, unexplained_since=since), before.cash_usd + borne_usd, ZERO
-            moved_usd += gap_usd
-        held_usd = value_usd(marks)
-        recent = before.unexplained_since and now - before.unexplained_since < _RECORDED_WITHIN
-        compared = (before.marks, before.held) if recent else (before.marks,)
-        if earlier_gap_usd and not all(_same_quantities(marks, each) for each in compared):
-            # While holdings are changing, fills with no record can seem to explain any cash.
-            gain_usd = cash_usd + held_usd - before.equity_usd - moved_usd
-            is_still_there = abs(gain_usd - earlier_gap_usd) < abs(gain_usd)
-            if is_still_there and not takes:
-                self._unexplained_usd = earlier_gap_usd
-                return before, cash_usd - earlier_gap_usd - moved_usd, ZERO
-            moved_usd += earlier_gap_usd if is_still_there else ZERO
-        # The broker's equity may rest on marks that have been corrected here.
-        rest_usd = reported.equity_usd - held_usd
-        implied_usd = min(rest_usd, rest_usd + correction_usd, key=lambda u: abs(u - cash_usd))
-        if not moved_usd and abs(implied_usd - cash_usd) > tolerance_usd:
-            # A fill with no record yet can bear out both the stated cash and what equity implies.
-            # Neither is kept, so that the records decide once they come.
-            borne_usd, _ = explained_cash(implied_usd - before.cash_usd, new, before.held, marks)
-            if abs(before.cash_usd + borne_usd - implied_usd) <= tolerance_usd:
-                even_usd = before.equity_usd - held_usd
-                likely_usd = min(cash_usd, implied_usd, key=lambda each: abs(each - even_usd))
-                return replace(before, unexplained_since=None), likely_usd, ZERO
-        if activities is None:  # The same activities are asked for again at the next reading.
-            if not moved_usd:
-                steady = abs(cash_usd + held_usd - before.equity_usd) <= tolerance_usd
-                return (replace(before, unexplained_since=None), cash_usd, ZERO) if steady else None
-            activities = ()
-        # A transfer that this cash does not include may have come since the cash was read.
-        later = [] if moved_usd else [each for each in new if each.is_transfer]
-        seen = tuple(each.id for each in activities if each not in later)
-        # Beside a transfer, the holdings may show a change that this cash is from before.
-        on_record = abs(change_usd - sum(each.cash_usd for each in new)) <= tolerance_usd
-        lags = moved_usd and on_record and abs(implied_usd - cash_usd) > tolerance_usd
-        held = before.held if lags else marks
-        believed = replace(before, cash_usd=cash_usd, cash_at=now, seen=seen, held=held)
-        return replace(believed, unexplained_since=None), cash_usd, moved_usd
-
     def _keep(self, believed: Believed) -> None:
         self._believed = believed
         self._ledger.save_state("balances", believed)
@@ -349,7 +275,7 @@ class Balances:
         # Out of hours, options are marked at quotes that nobody trades on.
         marks = self._believed.marks if self._believed else {}
         idle = not self._markets.calendar.is_open(now) and any(map(contract_of, marks))
-        if not (self._unexplained_usd or (off and not idle)):
+        if not (self._cash.unexplained_usd or (off and not idle)):
             self._differs_since, self.difference = None, ""
             self._journal.recovered("balances", "The broker's balances agree again.")
             return
@@ -361,7 +287,7 @@ class Balances:
             f"{usd(reported.cash_usd or ZERO)} of cash, while its other figures bear out "
             f"{usd(account.equity_usd)} and {usd(account.cash_usd or ZERO)}"
         )
-        advice = " If you moved that cash, run `adopt`." if self._unexplained_usd else ""
+        advice = " If you moved that cash, run `adopt`." if self._cash.unexplained_usd else ""
         text = f"Balances differ: {self.difference}. Sizes and breakers use the latter.{advice}"
         self._journal.alarm("balances", text, again_s=_DAY_S)
 
@@ -375,10 +301,6 @@ def _with_unpriced(reported: Account, listed_usd: Decimal, unpriced_usd: Decimal
     return replace(
         reported, equity_usd=reported.equity_usd + unpriced_usd, last_equity_usd=close_usd
     )
-
-
-def _same_quantities(marks: dict[str, Valued], held: dict[str, Valued]) -> bool:
-    return {s: each.qty for s, each in marks.items()} == {s: each.qty for s, each in held.items()}
 
 
 def _marked(holding: Holding, valued: Valued | None) -> Holding:

@@ -9,7 +9,7 @@ from engine.domain.contract import SHARES_PER_CONTRACT, Contract, Right, contrac
 from engine.domain.instrument import instrument_of
 from engine.domain.legs import ZERO, contracts_in
 from engine.domain.split import USUAL_RATIOS, adjusted_contract
-from engine.execution.valuation import Valued
+from engine.execution.valuation import Prices, Valued
 
 _FEES_USD = 5  # Fees can be charged before they are on record.
 
@@ -74,20 +74,25 @@ def _after_split(
     changes: _Changes,
     before: Mapping[str, Valued],
     after: Mapping[str, Valued],
+    filled: Prices,
     stock: str,
     ratio: Decimal,
 ) -> _Changes:
-    """The changes that are left if a stock has split, which itself moves no cash."""
-    left, was, now = dict(changes), before.get(stock), after.get(stock)
+    """The changes that are left if a stock has split, which itself moves no cash.
+
+    What has been closed since shows a split only in its fills.
+    """
+    left, was = dict(changes), before.get(stock)
+    now = after[stock].price if stock in after else filled.get(stock)
     spots = (each.spot for symbol, each in before.items() if underlying_of(symbol) == stock)
     price = was.price if was else next(filter(None, spots), None)
     # More shares at the old price were bought or assigned.
-    repriced = now and price and abs(now.price * ratio - price) < abs(now.price - price)
+    repriced = now and price and abs(now * ratio - price) < abs(now - price)
     if was and repriced:
         left[stock] -= was.qty * (ratio - 1)
     for contract in contracts_in(before.keys() - after.keys()):
         new, times = adjusted_contract(contract, ratio)
-        if contract.underlying == stock and (repriced or new.symbol in after):
+        if contract.underlying == stock and (repriced or new.symbol in (*after, *filled)):
             kept, other = (contract, new) if ratio % 1 else (new, contract)
             left[kept.symbol] = left.get(kept.symbol, ZERO) + left.pop(other.symbol, ZERO) * times
     if ratio % 1 and repriced:  # Its contracts are still for 100 of the old shares.
@@ -142,8 +147,9 @@ def _unrecorded_usd(
             changes[symbol] += sign * each.qty
     for fill in fills:
         changes[fill.symbol] -= fill.qty
+    filled = {fill.symbol: fill_price(fill) for fill in fills}
     for stock in sorted({underlying_of(symbol) for symbol in before if changes[symbol]}):
-        splits = (_after_split(changes, before, after, stock, ratio) for ratio in USUAL_RATIOS)
+        splits = (_after_split(changes, before, after, filled, stock, r) for r in USUAL_RATIOS)
         changes = min(changes, *splits, key=_unexplained)
     low_usd, high_usd = _take_assignments(changes)
     gone = contracts_in(symbol for symbol, qty in changes.items() if qty)

@@ -34,6 +34,7 @@ _JUMP, _LEAST_JUMP = Decimal("0.5"), Decimal("0.10")
 _ECHO, _LEAST_ECHO = Decimal("0.25"), Decimal("0.05")
 # Marks at the bid and the ask can pass a spread's bounds by this share of its width.
 _OVERSHOOT = Decimal("0.1")
+_HALF_SPREAD = Decimal("0.005")  # and by this share of its legs' own prices
 _REAL_MOVE = Decimal("0.01")  # A smaller move of the underlying confirms no doubted mark.
 _DEEP = Decimal("0.03")  # An option worth this share of its strike is taken to be in the money.
 _OFF_QUOTE = Decimal("0.02")  # how far the mark of a stock or crypto may be from its quote
@@ -60,6 +61,10 @@ def value_usd(valued: Mapping[str, Valued]) -> Decimal:
     return sum(
         (v.qty * v.price * instrument_of(symbol).multiplier for symbol, v in valued.items()), ZERO
     )
+
+
+def same_quantities(marks: dict[str, Valued], held: dict[str, Valued]) -> bool:
+    return {s: each.qty for s, each in marks.items()} == {s: each.qty for s, each in held.items()}
 
 
 def price_of(holding: Holding, usd: Decimal) -> Decimal:
@@ -213,7 +218,8 @@ def _possible(group: list[Holding], usd: Decimal, spot: Decimal | None) -> bool:
     spots = ZERO, *payoff.strikes, 2 * max(*payoff.strikes, spot or ZERO)
     payoffs_usd = [payoff.value_usd(each) for each in spots]
     low_usd, high_usd = min(payoffs_usd), max(payoffs_usd)
-    slack_usd = (high_usd - low_usd) * _OVERSHOOT
+    legs_usd = sum(abs(holding.value_usd or ZERO) for holding in group)
+    slack_usd = (high_usd - low_usd) * _OVERSHOOT + legs_usd * _HALF_SPREAD
     return low_usd - slack_usd <= usd <= high_usd + slack_usd
 
 

@@ -50,8 +50,10 @@ def rolled(
     """
     equity_usd = float(account.equity_usd)
     close_usd = float(account.last_equity_usd)
+    # A peak is never taken back, so no estimate that is above the broker's marks may set one.
+    sure_usd = equity_usd - float(account.doubted_usd)
     if marks is None:
-        return Baselines(now, now, close_usd, equity_usd, close_usd, max(close_usd, equity_usd))
+        return Baselines(now, now, close_usd, sure_usd, close_usd, max(close_usd, sure_usd))
     marks = _after_transfer(marks, equity_usd, float(account.transferred_usd))
     today, then = market_day(now), market_day(marks.at)
     if midnight_usd is not None:
@@ -63,9 +65,9 @@ def rolled(
         marks,
         at=now,
         day_start_usd=marks.day_start_usd if today == then else close_usd,
-        day_peak_usd=max(marks.day_peak_usd, equity_usd) if today == then else equity_usd,
+        day_peak_usd=max(marks.day_peak_usd, sure_usd) if today == then else sure_usd,
         week_start_usd=marks.week_start_usd if same_week else close_usd,
-        peak_usd=max(marks.peak_usd, equity_usd),
+        peak_usd=max(marks.peak_usd, sure_usd),
     )
 
 

@@ -10,12 +10,16 @@ import pytest
 
 from engine.api import registry as r
 from engine.brokers.alpaca.wire import Reply
-from engine.domain.broker import Holding
+from engine.common.clock import LoopClock
+from engine.domain.broker import Account, Activity, Holding
 from engine.domain.client_id import Purpose
 from engine.domain.position import Closing
+from engine.execution.believed import Believed, LastClose
+from engine.execution.cash_check import CashCheck
 from engine.execution.cash_flows import explained_cash
 from engine.execution.valuation import Valuation, Valued
 from engine.faults.campaign import run_scenario
+from engine.market.sessions import nyse_calendar
 from engine.simulator.corporate_actions import split
 from tests.events.test_splits import holding_gld, holding_options, next_morning, paused_with_shares
 from tests.execution.spot_stage import BTC, bought, buying, by_hand, sold
@@ -299,6 +303,32 @@ def valued(spot, **held):
 @pytest.mark.parametrize("wrong_by", [-5000, 0, 5000])
 def test_a_split_moves_no_cash_and_an_assignment_beside_it_does(before, after, usd, wrong_by):
     assert explained_cash(Decimal(usd + wrong_by), [], before, after) == (usd, 0)
+
+
+@pytest.mark.parametrize("wrong_by", [-5000, 0, 5000])
+def test_a_split_is_seen_in_the_fills_of_what_has_been_closed_since(wrong_by):
+    fills = [
+        Activity("1", Decimal(-120_000), symbol="SPY", qty=Decimal(40)),
+        Activity("2", Decimal(-300), symbol="SPY1261030C00610000", qty=Decimal(3)),
+    ]
+    before = valued(600, SPY=-200, C610=-3)
+    assert explained_cash(Decimal(wrong_by - 120_300), fills, before, {}) == (-120_300, 0)
+
+
+@virtual
+async def test_cash_that_the_fills_and_equity_bear_out_is_believed_after_a_split_of_any_ratio():
+    at, usd, held = datetime(2026, 10, 28, tzinfo=UTC), Decimal(100_000), valued(600, SPY=-700)
+    held |= valued(600, C610=-3)
+
+    async def activities(_since):
+        return (Activity("1", Decimal(-420_000), symbol="SPY", qty=Decimal(300)),)
+
+    before = Believed(usd, usd + 420_000, at, (), held, held, LastClose(at.date(), usd, usd, usd))
+    markets = SimpleNamespace(calendar=nyse_calendar(at.date(), at.date()))
+    cash = CashCheck(LoopClock(at), SimpleNamespace(activities=activities), markets)
+    reported = Account("1", "ACTIVE", False, 3, usd, usd, usd, cash_usd=usd)
+    believed, cash_usd, _ = await cash.check(before, reported, {}, Decimal(0), Decimal(200))
+    assert (believed.cash_usd, cash_usd, cash.unexplained_usd) == (usd, usd, 0)
 
 
 @pytest.mark.parametrize("quote", [600, 428, 400, 200])

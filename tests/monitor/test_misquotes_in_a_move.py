@@ -1,0 +1,139 @@
+"""A real move lends no cover to a wrong quote, and a wrong quote hides no real move."""
+
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from types import SimpleNamespace
+
+import pytest
+
+from engine.api import registry as r
+from engine.domain.broker import Account, Holding
+from engine.domain.market import Quote
+from engine.execution.valuation import Valuation, Valued
+from engine.market.feed import QuoteFeed
+from engine.monitor.baselines import rolled
+from engine.settings.loading import policy_of
+from engine.simulator.corporate_actions import split
+from engine.simulator.simulator import Simulator
+from tests.events.test_splits import next_morning
+from tests.execution.test_own_trades import entered
+from tests.rig import running, virtual
+
+SHORT, LONG, CALL = "SPY260612P00585000", "SPY260612P00580000", "SPY260626C00590000"
+START = datetime(2026, 6, 8, 14, tzinfo=UTC)
+POLICY = policy_of()
+
+
+class Market:
+    """A feed that is given its quotes and marks by hand, five seconds apart."""
+
+    def __init__(self):
+        self.now, self.reads = START, []
+        self.feed = QuoteFeed(SimpleNamespace(now=lambda: self.now), lambda: POLICY, None)
+        self.feed.dispute_listeners.append(lambda: self.reads.append(self.now))
+
+    def quote(self, prices):
+        self.now += timedelta(seconds=5)
+        for symbol, price in prices.items():
+            self.feed.put(symbol, Quote(Decimal(str(price)), Decimal(str(price)), self.now))
+
+    def mark(self, prices):
+        worths = {s: Decimal(str(each)) * (1 if s == "SPY" else 100) for s, each in prices.items()}
+        self.feed.put_marks(Holding(s, Decimal(1), usd, usd) for s, usd in worths.items())
+
+    def price(self, symbol):
+        quote = self.feed.for_stops([symbol], "SPY").get(symbol)
+        return quote and float(quote.mid)
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+@pytest.mark.parametrize(
+    ("marks", "believed"),
+    [
+        ({SHORT: 1.1, LONG: 0.8}, False),
+        ({SHORT: 1.1, LONG: 0.01}, True),
+        ({SHORT: 5.5, LONG: 4}, True),  # They are frozen, and say nothing.
+    ],
+)
+def test_a_leg_that_jumps_in_a_real_move_is_held_against_its_mark(marks, believed, at_once):
+    market = Market()
+    market.quote({"SPY": 590, SHORT: 5.5, LONG: 4})
+    market.mark({SHORT: 5.5, LONG: 4})
+    if not at_once:
+        market.quote({"SPY": 601, SHORT: 1.1, LONG: 0.8})
+        market.mark(marks)
+    market.quote({"SPY": 601, SHORT: 1.1, LONG: 0.01})
+    market.mark(marks)
+    assert market.reads and market.price(SHORT) == 1.1
+    assert market.price(LONG) == (0.01 if believed else None)
+    market.quote({LONG: 0.8})
+    assert market.price(LONG) == 0.8
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("call", "price"), [(30, None), (5, 582)])
+def test_a_small_fall_is_not_believed_if_the_marks_show_a_large_rise(call, price, order):
+    market = Market()
+    market.quote({"SPY": 590, CALL: 8})
+    market.mark({CALL: 8})
+    market.quote(dict([("SPY", 582), (CALL, call)][::order]))
+    market.mark({CALL: call})
+    assert market.reads and market.price("SPY") == price
+
+
+@pytest.mark.parametrize("known_by", ["a quiet quote", "an earlier mark"])
+@pytest.mark.parametrize(("call", "price"), [(8, None), (0.5, 550)])
+def test_a_move_before_the_marks_are_first_compared_is_judged_by_them(known_by, call, price):
+    market = Market()
+    if known_by == "an earlier mark":
+        market.mark({CALL: 8})
+    market.quote({"SPY": 590} | ({CALL: 8} if known_by == "a quiet quote" else {}))
+    market.quote({"SPY": 550})
+    market.mark({CALL: call})
+    assert market.reads and market.price("SPY") == price
+
+
+@pytest.mark.parametrize("factor", [0.5, 0.9, 2])
+def test_shares_that_fall_while_their_quote_is_wrong_stand_at_their_mark(factor):
+    market = Market()
+    for mark, quote, price in (600, 600, 600), (600, 600 * factor, None), (330, 330 * factor, 330):
+        market.quote({"SPY": quote})
+        market.mark({"SPY": mark})
+        assert market.price("SPY") == price
+
+
+@pytest.mark.parametrize("ratio", [(10, 1), (1, 5), None])
+@virtual
+async def test_a_covered_call_with_no_quote_to_go_by_is_stopped_by_its_shares(tmp_path, ratio):
+    async with running(tmp_path, lanes=(), sim=Simulator(0, small=True), tick_s=10) as rig:
+        position = await entered(rig, symbol="F", structure="covered_call", dte=11, qty=1)
+        keys = {"stop_pct": "off", "stop_loss_pct": "20"}
+        await rig.call(r.EXITS_SET, id=position.id, keys=keys, confirmed=True)
+        if ratio:
+            split(rig.sim, "F", *ratio, announced=False, adjusts_account=False)
+            await next_morning(rig, after_s=40)
+        else:
+            rig.sim.drop_quote(rig.now, position.contracts[0].symbol, 600)
+            await rig.clock.sleep(120)
+        assert rig.position(position.id).closing is None
+        rig.sim.shock(rig.now, -30, underlying="F")
+        closing = await rig.until(lambda: rig.position(position.id).closing, 60)
+        assert (closing.rule, closing.keep) == ("stop_loss", ())
+
+
+def test_equity_that_the_brokers_marks_do_not_show_sets_no_peak():
+    def account(equity, doubted=0):
+        figures = map(Decimal, (equity, 100_000, 0))
+        return Account("1", "ACTIVE", False, 3, *figures, doubted_usd=Decimal(doubted))
+
+    marks = rolled(None, account(100_000), START, True)
+    marks = rolled(marks, account(103_000, doubted=2000), START, True)
+    assert (marks.day_peak_usd, marks.peak_usd) == (101_000, 101_000)
+
+
+def test_a_deep_spread_may_be_marked_past_its_width_by_its_legs_bid_ask_spreads():
+    marks = {"SPY260702C00590000": (-4, 2253), "SPY260702C00595000": (4, 2239)}
+    before = {s: Valued(Decimal(n), Decimal(0), Decimal(566), START) for s, (n, _) in marks.items()}
+    held = [Holding(s, Decimal(n), Decimal(0), Decimal(100 * n * p)) for s, (n, p) in marks.items()]
+    valued = Valuation(before, {"SPY": Decimal(2838)}, START, True, Decimal(200)).of(held)
+    assert [each.price for each in valued.values()] == [2253, 2239]
