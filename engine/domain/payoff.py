@@ -82,8 +82,8 @@ class Payoff:
 
     def stock_usd(self, spot: Decimal) -> Decimal:
         """What its shares are worth, with what those cost that its uncovered puts may deliver."""
-        puts = {each.strike: qty for each, qty in self._options.items() if each.right is Right.PUT}
-        strike = max((strike for strike, qty in puts.items() if qty < 0), default=ZERO)
+        puts = {each: qty for each, qty in self._options.items() if each.right is Right.PUT}
+        strike = max((each.strike for each, qty in puts.items() if qty < 0), default=ZERO)
         shares = sum(qty for each, qty in self.held if each.expiry is None)
         return shares * spot + max(-sum(puts.values()), 0) * SHARES_PER_CONTRACT * strike
 

@@ -93,6 +93,48 @@ def test_collateral_is_a_cash_secured_puts_strike_and_a_condors_wider_wing():
     assert condor.collateral_usd == 800
 
 
+def test_shares_cover_the_lowest_short_calls_and_no_more_than_the_long_calls_leave():
+    def collateral_usd(**calls):
+        return payoff_of(
+            {"SPY": 100} | {option(name): n for name, n in calls.items()}
+        ).collateral_usd
+
+    assert collateral_usd(C600=-1, C605=-1, C615=1) == 1000
+    assert collateral_usd(C600=1, C605=-3, C620=1) == 1000
+
+
+def test_each_expiry_takes_its_own_collateral():
+    near, far = legs("-P590", "+P585"), legs("-C610", "+C618", expiry="260717")
+    assert payoff_of(near + far).collateral_usd == 1300
+
+
+def test_one_share_can_lose_its_price_and_gain_without_bound():
+    share = payoff_of({"SPY": 1})
+    assert (share.max_loss_usd(Decimal(600)), share.price_bounds) == (600, (0, None))
+
+
+def test_nothing_held_is_worth_nothing():
+    assert payoff_of({}).price_bounds == (0, 0)
+    assert (payoff_of({}).collateral_usd, payoff_of({}).max_loss_usd(Decimal(1))) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("held", "usd"),
+    [
+        ({"SPY": 100, option("C610"): -1}, 60_000),
+        ({option("P590"): -2}, 118_000),
+        ({"SPY": 50, option("P590"): -1}, 89_000),
+        ({option("P590"): -1, option("P585"): 1}, 0),
+        ({option("P590"): -1, option("P585"): 2}, 0),
+        ({option("P595"): 1, option("P590"): -1, option("P585"): -1}, 59_000),
+        ({option("P595"): 0, option("P590"): -1}, 59_000),
+        ({option("P590"): -1, option("P590", expiry="260717"): -1}, 118_000),
+    ],
+)
+def test_stock_is_the_shares_held_and_those_that_uncovered_puts_may_deliver(held, usd):
+    assert payoff_of(held).stock_usd(Decimal(600)) == usd
+
+
 def test_closing_a_debit_spread_brings_in_between_nothing_and_its_width():
     assert payoff_of(closing(legs("+C590", "-C595"))).price_bounds == (-5, 0)
 
