@@ -17,7 +17,7 @@ from engine.domain.legs import Side
 from engine.domain.parked_trade import ParkedTrade
 from engine.domain.verdict import GateResult
 from engine.gates.gate import RiskContext, at_least, gate, known, not_applicable
-from engine.gates.order import contracts
+from engine.gates.order import contracts, leg_quotes
 from engine.pricing.greeks import assignment_chance
 
 MOST_ASSIGNMENT_CHANCE = 0.10
@@ -110,7 +110,11 @@ def doubt_of(parked: ParkedTrade) -> str:
 def _assignment_chance(context: RiskContext, dividend: CompanyEvent, today: date) -> float | None:
     """The highest among the short calls, or None if there are none."""
     proposal = context.proposal
-    chances = (
+    calls = [each for each in contracts(context, Side.SELL) if each.right is Right.CALL]
+    if not calls:
+        return None
+    leg_quotes(context)  # Names a quote that is missing.
+    return max(
         assignment_chance(
             proposal.spot,
             float(call.strike),
@@ -118,10 +122,8 @@ def _assignment_chance(context: RiskContext, dividend: CompanyEvent, today: date
             dividend.amount,
             _weekdays(today, dividend.day) / _weekdays(today, call.expiry + timedelta(1)),
         )
-        for call in contracts(context, Side.SELL)
-        if call.right is Right.CALL
+        for call in calls
     )
-    return max(chances, default=None)
 
 
 def _weekdays(first: date, stop: date) -> int:

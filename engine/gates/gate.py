@@ -132,8 +132,7 @@ def either(ok: bool, passing: str, failing: str) -> GateResult:
 
 
 def temporary_if(temporary: bool, result: GateResult) -> GateResult:
-    temporary = temporary and result.result == "deny"
-    return result if temporary == result.temporary else replace(result, temporary=temporary)
+    return replace(result, temporary=True) if temporary and result.result == "deny" else result
 
 
 def not_applicable(why: str) -> GateResult:

@@ -138,12 +138,12 @@ def crossing_cost(context: RiskContext) -> GateResult:
     if not _only_warns(context):
         return not_applicable("the expected-value gate counts it")
     options = options_of(context.proposal.legs)
-    mid, strategy = context.proposal.mid_of(options), context.strategy
+    natural, strategy = natural_of(context, options), context.strategy
+    mid = context.proposal.mid_of(options)
     least = strategy.leg_spread_usd / 2 * sum(leg.ratio for leg in options)
     most = round(max(float(abs(mid)) * strategy.leg_spread_pct / 100, least), 2)
-    cost = natural_of(context, options) - mid
     return temporary_if(
-        True, at_most(cost, most, "the natural price less the mid", "{:.2f}".format)
+        True, at_most(natural - mid, most, "the natural price less the mid", "{:.2f}".format)
     )
 
 
@@ -160,7 +160,8 @@ def economic_ev(context: RiskContext) -> GateResult:
     ok = ev_usd > margin_usd
     options = options_of(context.proposal.legs)
     credit_usd = float(-SHARES_PER_CONTRACT * natural_of(context, options))
-    crossing_usd = float(SHARES_PER_CONTRACT * (context.proposal.natural - context.proposal.mid))
+    natural = natural_of(context, context.proposal.traded_legs)
+    crossing_usd = float(SHARES_PER_CONTRACT * (natural - context.proposal.mid))
     reason = (
         f"pays {usd(credit_usd)} for an expected {usd(credit_usd - ev_usd)} of losses and costs; "
         f"it must pay over {usd(credit_usd - ev_usd + margin_usd)}"

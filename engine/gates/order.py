@@ -224,8 +224,7 @@ def price_available(context: RiskContext) -> GateResult:
     natural, worst = natural_of(context, context.proposal.traded_legs), context.proposal.worst_price
     temporary = natural > worst >= context.proposal.mid
     if worst > 0:
-        show = "{:.2f}".format if context.proposal.instrument.signed_price else price_text
-        return temporary_if(temporary, at_most(natural, float(worst), "the ask", show))
+        return temporary_if(temporary, at_most(natural, float(worst), "the ask", price_text))
     ok = natural <= worst
     return GateResult(
         "pass" if ok else "deny",

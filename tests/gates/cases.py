@@ -52,6 +52,19 @@ def trade(structure, *names):
 
 CALLS = trade(Structure.CALL_SPREAD, "-C610", "+C615")
 CONDOR = trade(Structure.IRON_CONDOR, "-P590", "+P585", "-C610", "+C615")
+DEBIT_SPREAD = trade(Structure.CALL_DEBIT_SPREAD, "+C600", "-C605") | {
+    "quotes": {option("C600"): quote("3.00", "3.04"), option("C605"): quote("1.00", "1.04")},
+    "worst_price": Decimal("2.10"),
+}
+# These two count at a fall of 15% in the shares.
+SECURED_PUT = trade(Structure.CASH_SECURED_PUT, "-P590") | {"qty": 1, "stress_pct": 15}
+COVERED_CALL = trade(Structure.COVERED_CALL) | {
+    "legs": (*legs("-C610"), Leg("SPY", Side.BUY, 100)),
+    "quotes": {"SPY": quote("599.90", "600"), option("C610"): quote("2.00", "2.04")},
+    "worst_price": Decimal(598),
+    "qty": 1,
+    "stress_pct": 15,
+}
 
 
 def held(max_usd, underlying="SPY", lane="spread", down_usd=None, up_usd=-100, symbols=None):
@@ -86,8 +99,11 @@ _PROPOSAL = Proposal(
 _INTENT = Intent("SPY", Structure.PUT_SPREAD, 2, 14, 0.2, 5, 500)
 
 
-def case(intent=None, **changes):
-    """Each change goes to the part that has a field of its name, or else to the policy."""
+def case(intent=None, keys=None, **changes):
+    """Each change goes to the part that has a field of its name, or else to the policy.
+
+    `keys` are set in every strategy.
+    """
 
     def changed(part, **inner):
         mine = {each.name: changes.pop(each.name) for each in fields(part) if each.name in changes}
@@ -95,9 +111,11 @@ def case(intent=None, **changes):
 
     portfolio = changed(_PORTFOLIO, account=changed(_ACCOUNT), baselines=changed(_BASELINES))
     proposal = changed(_PROPOSAL, economics=changed(_ECONOMICS))
-    return RiskContext(
-        "spread", portfolio, policy_of(**changes), replace(_INTENT, **intent or {}), proposal
-    )
+    policy = policy_of(**changes)
+    if keys:
+        strategies = tuple(each.model_copy(update=keys) for each in policy.strategies)
+        policy = policy.model_copy(update={"strategies": strategies})
+    return RiskContext("spread", portfolio, policy, replace(_INTENT, **intent or {}), proposal)
 
 
 def funds(equity_usd, buying_power_usd, at_risk_usd=0, taken=(), lane="spread"):
@@ -124,3 +142,7 @@ def figures(gate, **changes):
 
 def unknown(what):
     return GateResult("deny", f"{what} is not known", "not known")
+
+
+def denied_by(verdict):
+    return [each.code for each in verdict.denials]

@@ -3,7 +3,8 @@ from decimal import Decimal
 import pytest
 
 from engine.gates import standing as g
-from tests.gates.cases import INF, NAN, figures, found, said, unknown
+from engine.gates.chain import tripped_breaker, tripped_breakers
+from tests.gates.cases import INF, NAN, case, figures, found, said, unknown
 
 
 @pytest.mark.parametrize(
@@ -23,7 +24,9 @@ def test_a_loss_breaker_denies_at_its_limit_and_not_a_cent_before(gate, baseline
     assert found(gate, equity_usd=edge + Decimal("0.01"), **start).result == "pass"
     assert figures(gate, equity_usd=Decimal(101_000)) == ("pass", f"0% < {limit}%", 0, limit)
     assert found(gate, equity_usd=Decimal(INF)) == unknown("equity")
-    assert found(gate, **{baseline: 0}).result == "deny"
+    for start_usd in (0, -5):
+        assert found(gate, **{baseline: start_usd}) == unknown("the equity to measure from")
+    assert found(gate, **{baseline: 0.01}).result == "pass"
 
 
 def test_the_sixth_loss_in_a_row_denies():
@@ -51,3 +54,15 @@ def test_runaway_orders_deny():
     assert said(g.order_rate, orders_today=500) == (
         "deny: the count of today's entry orders is 500; the limit is 500"
     )
+
+
+def test_each_breaker_past_its_limit_trips_and_the_first_gives_the_reason():
+    subject = case(equity_usd=Decimal(96_000), losses_in_a_row=7)
+    day, streak = tripped_breakers(subject)
+    assert tripped_breaker(subject) == day == "today's loss is 4%; the limit is 3%"
+    assert streak == "the run of losing trades is 7; the limit is 6"
+
+
+def test_neither_a_figure_that_is_not_known_nor_another_gates_denial_trips_a_breaker():
+    for changes in ({}, {"equity_usd": Decimal(NAN)}, {"peak_usd": 0}, {"unknown_orders": 1}):
+        assert tripped_breaker(case(**changes)) == ""

@@ -1,11 +1,13 @@
 import re
 from dataclasses import replace
+from datetime import date
 from decimal import Decimal
 from random import Random
 
 import pytest
 
 from engine.common.errors import BadInput
+from engine.domain.company_event import CompanyEvent
 from engine.domain.intent import Intent, RolledPosition
 from engine.domain.spot import SpotHolding
 from engine.domain.structure import Structure
@@ -18,12 +20,23 @@ from engine.gates.chain import (
     run_gates,
     run_standing,
 )
-from engine.gates.gate import Gate
+from engine.gates.gate import AccountContext, Gate
 from engine.pricing.surface import Surface
 from engine.settings.loading import policy_of
 from engine.trading.decide import judge
 from tests.gates import bought, outright
-from tests.gates.cases import CALLS, CONDOR, INF, NAN, case, held, legs, past_exit
+from tests.gates.cases import (
+    CALLS,
+    CONDOR,
+    INF,
+    NAN,
+    case,
+    denied_by,
+    held,
+    legs,
+    past_exit,
+    unknown,
+)
 from tests.pricing import markets
 
 GATES = entry_gates(case().strategy)
@@ -38,10 +51,6 @@ EVERY_GATE = tuple(
     )
 )
 CODES = [gate.code for gate in EVERY_GATE]
-
-
-def denied_by(verdict):
-    return [each.code for each in verdict.denials]
 
 
 def test_a_sound_trade_passes_at_the_size_asked():
@@ -61,7 +70,8 @@ def test_every_gate_runs_although_the_first_denies():
 
 def test_the_standing_gates_say_the_same_with_no_candidate():
     subject = case(orders_today=500)
-    assert run_standing(subject).checks == run_gates(subject).checks[: len(STANDING_GATES)]
+    account = AccountContext(subject.lane, subject.portfolio, subject.policy)
+    assert run_standing(account).checks == run_gates(subject).checks[: len(STANDING_GATES)]
 
 
 def test_the_tightest_clamp_sets_the_size_and_is_named():
@@ -81,6 +91,45 @@ def test_a_gate_that_cannot_work_out_its_answer_denies():
         assert check(Gate("code", "Title", broken), case()) == GateCheck(
             "code", "Title", GateResult("deny", reason, "not known")
         )
+
+
+def test_a_gate_with_a_key_runs_only_for_a_strategy_that_sets_it_even_to_zero():
+    def runs(code, **keys):
+        return code in [gate.code for gate in entry_gates(case(keys=keys).strategy)]
+
+    assert [runs("reentry_quality", reentries_per_day=n) for n in (None, 0)] == [False, True]
+    assert [runs("conditions", when=when) for when in ((), ("price > 1",))] == [False, True]
+
+
+def test_a_gate_that_is_run_without_its_limit_denies():
+    keys = "score", "reward_risk", "stock_spread_pct", "gap_pct", "carry_pct", "max_qty"
+    by_key = {gate.key: gate for gate in EVERY_GATE}
+    for key in (*keys, "open_interest"):
+        assert bought.found(by_key[key], keys={key: None}) == unknown("its limit")
+    calls = case(**CALLS, keys={"rebound_pct": None})
+    assert check(by_key["rebound_pct"], calls).finding == unknown("its limit")
+
+
+def test_a_missing_input_only_delays_a_trade_that_could_not_be_priced():
+    assert run_gates(case(economics=None)).delayed
+    priced = run_gates(case(**CALLS, day_return=None))
+    assert (denied_by(priced), priced.delayed) == (["call_rebound_risk"], False)
+
+
+@pytest.mark.parametrize("edge", ["require", "warn"])
+def test_quotes_that_are_missing_delay_a_trade_whichever_gates_read_them(edge):
+    dividend = {"SPY": (CompanyEvent(date(2026, 6, 10), "ex-dividend", 0.01),)}
+    unquoted = CALLS | {"quotes": {}, "economics": None}
+    verdict = run_gates(case(**unquoted, events=dividend, spread_edge=edge))
+    assert {each.finding.reason for each in verdict.denials} <= {
+        f"{what} is not known"
+        for what in (
+            "the quote of SPY 12 Jun 610 C",
+            "a fit of this expiry's quotes",
+            "the cost of trading",
+        )
+    }
+    assert verdict.delayed
 
 
 def test_no_figure_that_is_not_finite_lets_a_trade_through():

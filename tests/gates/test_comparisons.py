@@ -5,7 +5,7 @@ import pytest
 
 from engine.common.figures import usd
 from engine.domain.verdict import GateResult
-from engine.gates.gate import Missing, at_most, below, fits, gate, pct, secs, whole
+from engine.gates.gate import Gate, Missing, at_most, below, fits, gate, pct, secs, whole
 from tests.gates.cases import INF, NAN
 
 
@@ -13,8 +13,8 @@ def test_a_gate_takes_its_code_from_its_rule():
     def some_rule(case):
         return case
 
-    made = gate("A title")(some_rule)
-    assert (made.code, made.title, made.rule) == ("some_rule", "A title", some_rule)
+    assert gate("A title")(some_rule) == Gate("some_rule", "A title", some_rule, "")
+    assert gate("A title", "a_key")(some_rule).key == "a_key"
 
 
 def test_dollars_show_cents_only_under_a_hundred():
@@ -24,6 +24,7 @@ def test_dollars_show_cents_only_under_a_hundred():
 
 def test_other_units_are_short():
     assert (pct(3.0), pct(2.349), secs(59.6), whole(1200)) == ("3%", "2.3%", "60s", "1,200")
+    assert (secs(599), secs(600)) == ("599s", "10m00s")
 
 
 def test_at_most_passes_at_the_limit():

@@ -158,3 +158,20 @@ def test_a_lone_options_limit_lies_on_its_tick():
 
 def test_a_worst_price_of_zero_is_not_taken_for_a_debit():
     assert cases.found(order.price_available, worst_price=Decimal(0)).result == "deny"
+
+
+def test_a_debit_between_the_mid_and_the_ask_waits_for_better_quotes():
+    prices = (
+        found(order.price_available, worst_price=Decimal(x)) for x in ("3.20", "3.15", "3.14")
+    )
+    assert [(each.result, each.temporary) for each in prices] == (
+        [("pass", False), ("deny", True), ("deny", False)]
+    )
+
+
+def test_a_purchase_whose_fees_are_not_known_is_denied():
+    assert found(risk.trade_risk, round_trip_fees_usd=None) == unknown("the fees")
+
+
+def test_a_limit_of_one_contract_cuts_the_size_to_one():
+    assert found(g.contract_count, keys={"max_qty": 1}).max_qty == 1

@@ -9,8 +9,11 @@ from engine.gates import order as g
 from tests.gates.cases import (
     CALLS,
     CONDOR,
+    COVERED_CALL,
+    DEBIT_SPREAD,
     LONG,
     QUOTES,
+    SECURED_PUT,
     SHORT,
     figures,
     found,
@@ -48,6 +51,30 @@ def test_a_short_leg_needs_a_long_leg_of_its_own_kind():
         assert said(g.defined_risk, legs=legs(*names)) == (
             "deny: a short leg has no long leg to cover it"
         )
+
+
+def test_cash_or_shares_cover_a_short_leg_only_in_the_structure_that_says_so():
+    assert said(g.defined_risk, **SECURED_PUT) == "pass: one contract can lose $58,910 at most"
+    assert said(g.defined_risk, **COVERED_CALL) == "pass: one contract can lose $59,800 at most"
+    for secured in (SECURED_PUT, COVERED_CALL):
+        assert said(g.defined_risk, **secured | {"legs": legs("-C610")}) == (
+            "deny: a short leg has no long leg to cover it"
+        )
+
+
+@pytest.mark.parametrize(("bought", "most"), [(DEBIT_SPREAD, 5), (COVERED_CALL, 610)])
+def test_a_debit_must_be_less_than_the_most_that_the_trade_can_be_worth(bought, most):
+    def at(price):
+        return said(g.defined_risk, **bought | {"worst_price": price})
+
+    assert at(Decimal(most)) == "deny: it costs as much as it can ever be worth"
+    assert at(most - Decimal("0.01")).startswith("pass")
+
+
+def test_a_spread_sold_for_nothing_still_has_a_defined_risk():
+    assert (
+        said(g.defined_risk, worst_price=Decimal(0)) == "pass: one contract can lose $500 at most"
+    )
 
 
 def test_a_credit_as_large_as_the_width_is_denied():
@@ -105,7 +132,14 @@ def test_yesterdays_quote_is_denied():
 
 def test_a_quote_from_the_future_is_denied_beyond_a_little_slack():
     assert figures(g.quote_freshness, quotes=aged(-5, -5)) == ("pass", "0s ≤ 60s", 0, 60)
-    assert said(g.quote_freshness, quotes=aged(1, -5.5)) == "deny: a quote is stamped in the future"
+    assert found(g.quote_freshness, quotes=aged(1, -5.5)) == (
+        GateResult("deny", "a quote is stamped in the future", temporary=True)
+    )
+
+
+def test_an_old_or_a_wide_quote_denies_only_until_a_better_one_comes():
+    assert found(g.quote_freshness, quotes=aged(1, 61)).temporary
+    assert found(g.liquidity, quotes=QUOTES | {LONG: quote("0.30", "0.50")}).temporary
 
 
 @pytest.mark.parametrize(
@@ -123,6 +157,15 @@ def test_liquidity_goes_by_the_widest_leg():
         "pass: the widest bid-ask spread is 25%; at most 25% passes"
     )
     assert found(g.liquidity, quotes=QUOTES | {SHORT: quote("3.50", "4.51")}).result == "deny"
+
+
+def test_a_cheap_option_may_be_a_few_cents_wide_whatever_share_of_its_price_that_is():
+    def on(bid, ask):
+        quotes = QUOTES | {LONG: quote(bid, ask)}
+        return found(g.liquidity, quotes=quotes, keys={"leg_spread_usd": 0.05})
+
+    assert on("0.05", "0.10") == GateResult("pass", "no bid-ask spread is over $0.05", "≤ $0.05")
+    assert (on("0.04", "0.10").result, on("0.04", "0.10").brief) == ("deny", "85.7% > 25%")
 
 
 def test_a_zero_bid_is_a_real_quote_and_an_illiquid_one():
@@ -148,4 +191,11 @@ def test_a_credit_that_has_moved_under_the_worst_price_is_denied():
     assert found(g.price_available, worst_price=Decimal("-1.00")).result == "pass"
     assert figures(g.price_available, worst_price=Decimal("-1.01")) == (
         ("deny", "1.00 < 1.01", 1, 1.01)
+    )
+
+
+def test_a_credit_between_the_natural_price_and_the_mid_waits_for_better_quotes():
+    prices = "-1.00", "-1.01", "-1.03", "-1.04"
+    assert [found(g.price_available, worst_price=Decimal(x)).temporary for x in prices] == (
+        [False, True, True, False]
     )

@@ -1,6 +1,6 @@
 from engine.domain.verdict import GateResult
+from engine.gates.options import earns_reentry, reentry_wait
 from engine.gates.options import reentry_quality as gate
-from engine.gates.options import reentry_wait
 from tests.gates.cases import (
     CONDOR,
     INF,
@@ -27,6 +27,19 @@ def test_an_exit_in_another_underlying_does_not_apply():
     assert said(gate, **after("stop_loss", underlying="QQQ")) == (
         "n/a: nothing in SPY was closed today"
     )
+
+
+def test_only_the_lanes_own_exits_apply():
+    assert found(gate, **after("stop_loss", lane="other")).result == "n/a"
+    assert said(gate, **after("stop_loss", lane="spread")) == (
+        "deny: SPY is done for today after an exit by stop loss"
+    )
+
+
+def test_only_a_profit_on_sold_premium_earns_a_re_entry():
+    assert earns_reentry(legs("-P590", "+P585"), "profit_target")
+    assert not earns_reentry(legs("-P590", "+P585"), "stop_loss")
+    assert not earns_reentry(legs("+C600"), "profit_target")
 
 
 def test_the_lane_has_nothing_to_wait_for_until_there_has_been_an_exit():

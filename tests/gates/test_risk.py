@@ -4,8 +4,23 @@ from decimal import Decimal
 
 import pytest
 
+from engine.domain.portfolio import Risk, on_sessions
 from engine.gates import risk as g
-from tests.gates.cases import CALLS, CONDOR, NAN, figures, found, held, legs, said, unknown
+from tests.gates import outright
+from tests.gates.cases import (
+    CALLS,
+    CONDOR,
+    COVERED_CALL,
+    NAN,
+    SECURED_PUT,
+    case,
+    figures,
+    found,
+    held,
+    legs,
+    said,
+    unknown,
+)
 
 # Over whole periods, waves correlate by the cosine of the angle between them.
 DAYS = range(g.CORRELATION_DAYS)
@@ -27,6 +42,21 @@ def test_a_trade_whose_costs_or_loss_are_not_known_is_denied():
     assert found(g.trade_risk, economics=None) == unknown("the cost of trading")
     assert found(g.trade_risk, fees_usd=NAN) == unknown("the loss with costs")
     assert found(g.trade_risk, legs=legs("-C610")) == unknown("the maximum loss")
+
+
+def test_shares_count_at_their_stress_loss_and_gain_in_a_rise_unless_an_option_is_sold():
+    assert g.unit_risk(outright.case(outright.FUND).proposal, 10) == Risk(15, 15, -15)
+    assert g.unit_risk(case(**COVERED_CALL).proposal, 10) == Risk(9000, 9000, 0)
+    assert g.unit_risk(case(**SECURED_PUT).proposal, 10) == Risk(8850, 8850, 0)
+
+
+def test_a_secured_puts_limits_speak_of_its_stress_loss():
+    assert said(g.trade_risk, **SECURED_PUT) == (
+        "deny: the stress loss with costs is $8,860; at most $2,000 passes"
+    )
+    assert said(g.stress_loss, **SECURED_PUT) == (
+        "deny: the loss in a stress fall is $8,850; at most $8,000 passes"
+    )
 
 
 BOOK = held(1000), held(2000, "QQQ"), held(400, lane=None), held(3000, "IWM", lane="other")
@@ -86,6 +116,15 @@ def test_underlyings_are_correlated_above_the_limit_over_the_last_thirty_days():
     assert not counted(qqq, returns=at_half, correlation_limit=0.5)
 
 
+def test_crypto_is_compared_with_a_stock_on_the_stocks_sessions_and_with_crypto_on_every_day():
+    coin = held(1000, "BTC/USD", symbols=("BTC/USD",))
+    for daily, by_session in ((0, 0.9), (0.9, 0)):
+        returns = {"BTC/USD": wave(daily), on_sessions("BTC/USD"): wave(by_session)}
+        returns |= dict.fromkeys(("SPY", "ETH/USD", on_sessions("ETH/USD")), wave(1))
+        assert counted(coin, returns=returns) == bool(by_session)
+        assert counted(coin, returns=returns, underlying="ETH/USD") == bool(daily)
+
+
 def test_without_the_history_to_tell_underlyings_are_correlated():
     qqq = held(1000, "QQQ")
     assert counted(qqq)
@@ -139,6 +178,7 @@ def test_the_size_is_clamped_to_buying_power():
     )
     assert found(g.buying_power, options_buying_power_usd=Decimal("819.99")).max_qty == 1
     assert found(g.buying_power, options_buying_power_usd=Decimal(409)).result == "deny"
+    assert found(g.buying_power, legs=legs("-C610")) == unknown("the maximum loss")
 
 
 def test_the_unattended_cap_clamps_only_when_set_to():

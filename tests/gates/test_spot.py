@@ -10,15 +10,17 @@ from engine.domain.intent import Intent
 from engine.domain.legs import Leg, Side
 from engine.domain.spot import SpotHolding
 from engine.domain.structure import Structure
-from engine.gates import standing
+from engine.domain.verdict import GateResult
+from engine.gates import order, spot, standing
 from engine.gates.chain import CLOSE_GATES, check, run_gates
+from engine.gates.gate import Missing
 from engine.settings.loading import policy_of
 from engine.trading.decide import judge
 from tests.gates import cases
-from tests.gates.cases import INF, NAN, NOW, held, quote
+from tests.gates.cases import INF, NAN, NOW, SHORT, held, quote
 from tests.gates.outright import COIN, FUND, WHOLE, altered, case, surface_of
 
-BTC = COIN.symbol
+BTC, USUAL = COIN.symbol, case()
 ROOMY = dict.fromkeys(
     (
         *("trade_risk_pct", "total_risk_pct", "symbol_risk_pct", "correlated_risk_pct"),
@@ -29,7 +31,16 @@ ROOMY = dict.fromkeys(
 
 
 def denied_by(subject):
-    return [each.code for each in run_gates(subject).denials]
+    return cases.denied_by(run_gates(subject))
+
+
+def said(gate, subject):
+    finding = check(gate, subject).finding
+    return f"{finding.result}: {finding.reason}"
+
+
+def asking(subject, **changes):
+    return replace(subject, intent=replace(subject.intent, **changes))
 
 
 def test_a_coin_passes_with_the_market_shut_and_no_options_level_but_a_stock_waits():
@@ -48,27 +59,110 @@ def test_it_can_lose_its_cost_and_counts_at_its_asset_classes_stress_loss():
 
 
 @pytest.mark.parametrize(
-    ("subject", "code"),
+    ("gate", "reason"),
     [
-        (case(side=Side.SELL), "long_only"),
-        (altered(case(), qty=11), "long_only"),
-        (altered(case(), legs=(Leg(BTC, Side.SELL),)), "defined_risk"),
-        (case(spot_symbols="SPY"), "spot_allowlist"),
-        (case(usd=9.99), "minimum_order"),
-        (case(WHOLE, usd=99), "minimum_order"),
-        (altered(case(WHOLE), qty=Decimal("1.5")), "position_size"),
-        (altered(case(), asset=replace(COIN, tradable=False)), "position_size"),
-        (altered(case(), worst_price=Decimal("99.999")), "limit_order_only"),
-        (altered(case(), quotes={BTC: quote("98.9", "98.9")}), "price_drift"),
-        (case(cash_usd=9), "buying_power"),
-        (case(cash_usd=None), "buying_power"),
-        (case(exposures=(held(1, BTC, None, symbols=(BTC,)),)), "no_duplicate"),
-        (case(stopped_at={BTC: NOW - timedelta(hours=23.9)}), "symbol_cooldown"),
-        *((case(vol=vol), "kelly_size") for vol in (None, NAN, INF)),
+        (standing.market_open, "crypto trades round the clock"),
+        (order.defined_risk, "it can lose what it costs, and no more"),
+        (order.position_size, "10 coins is a size that the broker takes"),
+        (order.liquidity, "the widest bid-ask spread is 0%; at most 1% passes"),
+        (spot.spot_allowlist, "BTC/USD is on the lane's list"),
+        (spot.long_only, "the cost is $1,000; at most $1,000 passes"),
+        (spot.symbol_cooldown, "BTC/USD has not been stopped out lately"),
+        (spot.price_drift, "the move since it was decided is 0%; at most 1% passes"),
+        (spot.position_cap, "the position is $1,000; at most $10,000 passes"),
+        (spot.kelly_size, "the cost at 2.0% daily volatility is $1,000; at most $6,250 passes"),
     ],
 )
-def test_each_fault_is_denied_by_its_own_gate(subject, code):
-    assert code in denied_by(subject)
+def test_each_gate_says_why_a_sound_purchase_passes(gate, reason):
+    assert said(gate, USUAL) == f"pass: {reason}"
+
+
+NOT_PLAIN = "it is not a plain purchase of "
+FAULTS = {
+    "long_only": [
+        (case(side=Side.SELL), "an open must be a buy, since nothing is sold short"),
+        (asking(USUAL, underlying="ETH/USD"), "it is not the symbol that was asked for"),
+        (asking(USUAL, notional_usd=None), "the amount asked for is not known"),
+        (altered(USUAL, qty=11), "the cost is $1,100; at most $1,000 passes"),
+    ],
+    "defined_risk": [
+        (altered(USUAL, legs=(Leg(BTC, Side.SELL),)), NOT_PLAIN + BTC),
+        (altered(USUAL, legs=(Leg(SHORT, Side.BUY),), underlying=SHORT), NOT_PLAIN + SHORT),
+        (altered(USUAL, worst_price=Decimal(0)), NOT_PLAIN + BTC),
+    ],
+    "spot_allowlist": [(case(spot_symbols="SPY"), "BTC/USD is not on the lane's list")],
+    "minimum_order": [
+        (case(usd=9.99), "the size is 0.099 coins; at least 0.1 passes"),
+        (case(WHOLE, usd=99), "the size is 0 shares; at least 1 passes"),
+    ],
+    "position_size": [
+        (altered(case(WHOLE), qty=Decimal("1.5")), "1.5 shares is not in steps of 1"),
+        (altered(USUAL, asset=replace(COIN, tradable=False)), "the broker does not trade BTC/USD"),
+        (altered(USUAL, asset=None), "the asset is not known"),
+    ],
+    "limit_order_only": [
+        (
+            altered(USUAL, worst_price=Decimal("99.999")),
+            "99.999 is not a limit price in whole cents",
+        )
+    ],
+    "price_drift": [
+        (
+            altered(USUAL, quotes={BTC: quote("98.9", "98.9")}),
+            "the move since it was decided is 1.1%; at most 1% passes",
+        ),
+        (altered(USUAL, decided_price=None), "the price when it was decided is not known"),
+    ],
+    "buying_power": [
+        (case(cash_usd=9), "the cost is $10.00; at most $9.00 passes"),
+        (case(cash_usd=None), "the cash is not known"),
+    ],
+    "no_duplicate": [
+        (
+            case(exposures=(held(1, BTC, None, symbols=(BTC,)),)),
+            "BTC/USD is already held or working",
+        )
+    ],
+    "symbol_cooldown": [
+        (
+            case(stopped_at={BTC: NOW - timedelta(hours=23.9)}),
+            "BTC/USD was stopped out, and is not bought for 0.1 more hours",
+        )
+    ],
+    "kelly_size": [(case(vol=vol), "volatility is not known") for vol in (None, NAN, INF)],
+}
+
+
+@pytest.mark.parametrize("code", FAULTS)
+def test_each_fault_is_denied_by_its_own_gate(code):
+    for subject, reason in FAULTS[code]:
+        assert (code, reason) in [(x.code, x.finding.reason) for x in run_gates(subject).denials]
+
+
+def test_the_smallest_order_passes():
+    assert check(spot.minimum_order, case(usd=10)).finding == GateResult(
+        "pass", "the size is 0.1 coins; at least 0.1 passes", "", 0.1, 0.1
+    )
+
+
+def test_a_price_under_a_dollar_keeps_its_finer_steps():
+    cheap = case(FUND, price="0.5123")
+    assert not denied_by(cheap)
+    assert said(order.limit_order_only, cheap) == (
+        "pass: it goes as one limit order, in steps of 0.0001"
+    )
+    assert said(order.price_available, cheap) == "pass: the ask is 0.5123; at most 0.5123 passes"
+
+
+def test_a_spread_of_a_few_cents_is_not_narrow_in_a_cheap_coin():
+    assert said(order.liquidity, altered(USUAL, quotes={BTC: quote("1.00", "1.03")})) == (
+        "deny: the widest bid-ask spread is 2.956%; at most 1% passes"
+    )
+
+
+def test_shares_have_no_expiry_to_judge():
+    with pytest.raises(Missing, match=r"^the expiry$"):
+        order.expires_within(case(FUND), 0, 30)
 
 
 def test_the_cooldown_is_for_one_symbol_and_ends_on_time():
@@ -148,6 +242,32 @@ def test_a_close_is_built_and_gated_by_the_same_path_as_an_entry(stake, side, us
     assert [each.code for each in verdict.checks] == [gate.code for gate in CLOSE_GATES]
     assert [each.code for each in verdict.denials] == codes
     assert verdict.qty == (0 if codes else 1)
+
+
+def test_each_gate_on_a_close_says_why_it_passes():
+    assert [each.finding for each in closed(STAKE, usd=100).checks] == [
+        GateResult("pass", "#7 is the lane's own"),
+        GateResult("pass", "it is a sale"),
+        GateResult("pass", "it sells 1 of 9.975"),
+        GateResult("pass", "it has been held for 240 minutes; 240 or more passes", "", 4, 4),
+    ]
+
+
+def test_each_gate_on_a_close_says_why_it_denies():
+    stake = replace(STAKE, closing=True, opened_at=NOW - timedelta(hours=1))
+    assert [each.finding.reason for each in closed(stake, Side.BUY, 9).denials] == [
+        "#7 is already closing",
+        "a close must be a sale",
+        "the amount is under the smallest order",
+        "it has been held for 60 minutes; 240 or more passes",
+    ]
+
+
+def test_a_lane_cannot_close_another_lanes_position():
+    assert [each.finding.reason for each in closed(replace(STAKE, lane="other")).denials] == [
+        "the spot lane holds no BTC/USD",
+        *["the position is not known"] * 2,
+    ]
 
 
 def test_symbols_are_stocks_or_coins_in_dollars():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -7,13 +8,17 @@ from engine.gates import options as g
 from tests.gates.cases import (
     CALLS,
     CONDOR,
+    COVERED_CALL,
+    DEBIT_SPREAD,
     INF,
     LONG,
     NAN,
+    SECURED_PUT,
     SHORT,
     figures,
     found,
     legs,
+    option,
     quote,
     said,
     unknown,
@@ -43,6 +48,20 @@ def test_a_credit_spread_collects_a_credit():
     assert found(g.within_intent, worst_price=Decimal("-0.01")).result == "pass"
 
 
+def test_a_covered_calls_credit_is_its_calls_alone():
+    assert found(g.within_intent, **COVERED_CALL).result == "pass"
+    no_bid = COVERED_CALL["quotes"] | {option("C610"): quote("0", "0.02")}
+    assert said(g.within_intent, **COVERED_CALL | {"quotes": no_bid}) == (
+        "deny: it collects no credit"
+    )
+
+
+def test_with_no_width_or_no_limit_on_it_only_the_days_count():
+    days = "pass: it expires in 4 days; 2 to 14 passes"
+    assert said(g.within_intent, **SECURED_PUT) == days
+    assert said(g.within_intent, intent={"max_width": 0}, keys={"max_width": None}) == days
+
+
 def test_the_days_to_expiry_suit_both_the_intent_and_the_policy():
     assert found(g.within_intent, intent={"dte_min": 4, "dte_max": 4}).result == "pass"
     early, late = (f"deny: it expires in 4 days; {days} passes" for days in ("5 to 14", "2 to 3"))
@@ -65,6 +84,7 @@ def test_a_contract_that_expired_this_afternoon_is_denied_by_its_date():
 def test_the_widest_wing_suits_both_the_intent_and_the_policy():
     narrow = "deny: the width is $5; at most $4.5 passes"
     assert said(g.within_intent, intent={"max_width": 4.5}) == narrow
+    assert said(g.within_intent, intent={"width": 4.5}) == narrow
     assert said(g.within_intent, max_width=4.5) == narrow
     lopsided = CONDOR | {"legs": legs("-P590", "+P588", "-C610", "+C616")}
     assert figures(g.within_intent, **lopsided) == ("deny", "$6 > $5", 6, 5)
@@ -110,6 +130,36 @@ def test_the_economic_gate_says_what_the_trade_pays_and_what_would_pass():
     assert found(g.economic_ev) == GateResult("pass", reason, "$20.00 > $4.00", 20, 4, 0.8)
 
 
+def test_the_economic_gate_says_what_a_debit_costs_and_what_would_pass():
+    assert said(g.economic_ev, **DEBIT_SPREAD) == (
+        "pass: costs $204 for an expected $224 back after costs; it must cost under $220"
+    )
+    for bid, words in (("0.51", "pays $1.00 for"), ("0.50", "costs $0 for")):
+        quotes = {SHORT: quote(bid, "0.55"), LONG: quote("0.48", "0.50")}
+        assert found(g.economic_ev, quotes=quotes).reason.startswith(words)
+
+
+def test_a_trade_that_would_clear_the_margin_at_the_mid_waits_for_better_quotes():
+    # The mid pays $3 more than the natural price.
+    evs_usd = 1, 1.01, 4, 4.01
+    assert [found(g.economic_ev, ev_usd=(ev,) * 3).temporary for ev in evs_usd] == (
+        [False, True, True, False]
+    )
+
+
+def test_where_value_only_warns_it_still_denies_what_a_model_or_an_assistant_proposed():
+    def from_source(source, **changes):
+        return found(g.economic_ev, spread_edge="warn", intent={"source": source}, **changes)
+
+    poor = [from_source(each, ev_usd=(3, 3, 3)) for each in ("rules", "model", "agent")]
+    assert [(each.result, each.temporary) for each in poor] == (
+        [("warn", False), ("deny", True), ("deny", True)]
+    )
+    unfitted = unknown("a fit of this expiry's quotes")
+    assert from_source("model", economics=None) == unfitted
+    assert from_source("rules", economics=None) == replace(unfitted, result="warn")
+
+
 def test_an_ev_of_a_cent_does_not_clear_the_margin():
     assert figures(g.economic_ev, ev_usd=(9, 0.01, 9)) == ("deny", "$0.01 ≤ $4.00", 0.01, 4)
     assert found(g.economic_ev, ev_usd=(9, 4, 9)).result == "deny"
@@ -137,11 +187,21 @@ def test_without_a_fit_or_quotes_a_credit_is_not_scored_as_profit():
 
 def test_where_value_only_warns_a_natural_price_far_from_the_mid_is_denied():
     wide = {SHORT: quote("9.00", "10.00"), LONG: quote("7.40", "8.30")}
-    assert found(g.crossing_cost, quotes=wide).result == "n/a"
-    assert figures(g.crossing_cost, quotes=wide, spread_edge="warn") == (
+    assert said(g.crossing_cost, quotes=wide) == "n/a: the expected-value gate counts it"
+    denied = found(g.crossing_cost, quotes=wide, spread_edge="warn")
+    assert (denied.result, denied.value, denied.limit, denied.temporary) == (
         "deny",
-        "0.95 > 0.41",
         0.95,
         0.41,
+        True,
     )
+    assert denied.reason == "the natural price less the mid is 0.95; at most 0.41 passes"
     assert found(g.crossing_cost, spread_edge="warn").result == "pass"
+
+
+def test_crossing_may_cost_a_share_of_the_mid_or_half_a_narrow_spread_for_each_contract():
+    def limit(share_pct, narrow_usd, **changes):
+        keys = {"edge": "warn", "leg_spread_pct": share_pct, "leg_spread_usd": narrow_usd}
+        return found(g.crossing_cost, keys=keys, **changes).limit
+
+    assert (limit(100, 0.1), limit(1, 0.1), limit(1, 0.1, **CONDOR)) == (1.03, 0.1, 0.2)

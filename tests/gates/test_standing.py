@@ -43,7 +43,11 @@ def test_any_other_problem_denies_in_its_own_words():
 
 def test_one_order_in_doubt_denies():
     assert figures(g.orders_settled) == ("pass", "0 ≤ 0", 0, 0)
-    assert said(g.orders_settled, unknown_orders=1) == ("deny: 1 order is in doubt")
+    assert [said(g.orders_settled, unknown_orders=count) for count in range(3)] == [
+        "pass: no order is in doubt",
+        "deny: 1 order is in doubt",
+        "deny: 2 orders are in doubt",
+    ]
 
 
 def test_the_account_must_be_active_unblocked_and_at_level_three():
@@ -65,6 +69,7 @@ def test_the_account_must_have_equity_and_buying_power():
 def test_open_positions_count_outside_options_and_our_shares_but_not_outside_shares():
     two = held(1, symbols=("SPY",)), held(1, lane=None), held(1, lane=None, symbols=("AAPL",))
     assert figures(g.open_positions, exposures=two) == ("pass", "2 < 3", 2, 3)
+    assert said(g.open_positions, exposures=two[:1]) == "pass: 1 position is open; the limit is 3"
     assert said(g.open_positions, exposures=(*two, held(1))) == (
         "deny: 3 positions are open, 1 not pounce's; the limit is 3"
     )
@@ -72,6 +77,9 @@ def test_open_positions_count_outside_options_and_our_shares_but_not_outside_sha
 
 def test_the_daily_limit_counts_this_lanes_entries():
     assert figures(g.daily_trade_limit, entries_today={"other": 5}) == ("pass", "0 < 2", 0, 2)
+    assert said(g.daily_trade_limit, entries_today={"spread": 1}) == (
+        "pass: it has made 1 entry today; the limit is 2"
+    )
     assert said(g.daily_trade_limit, entries_today={"spread": 2}) == (
         "deny: it has made 2 entries today; the limit is 2"
     )
