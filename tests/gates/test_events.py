@@ -165,7 +165,7 @@ def test_a_plan_that_closes_before_earnings_needs_a_session_to_hold_unless_it_ex
 
 def test_the_first_event_of_each_kind_is_named():
     events = listed(
-        *((day, "fomc", 0, True) for day in (9, 17)),
+        *((day, "fomc", 0, True) for day in (9, 13)),
         *((day, "earnings") for day in (10, 18)),
         *((day, "ex-dividend", 1.8) for day in (11, 19)),
         *((day, "split", 4) for day in (15, 22)),
