@@ -1,7 +1,7 @@
-"""`backtest`: the real engine over past chains or bars. It touches no account."""
+"""`backtest`: the real engine over past chains or bars. It changes no account."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from console.cli.prompts import Terminal, progress
 from engine.api import registry
 from engine.api.views import Backtest, SweepKey, basis_warning
 from engine.common.errors import BadInput
-from engine.settings.sources import data_folder, read_sources
+from engine.settings.sources import Given, Sources, data_folder, read_sources
 
 _STEPS = 100
 _OUT = "also write the result as one HTML page"
@@ -127,6 +127,27 @@ def _page_writer(out: Path, terminal: Terminal) -> Callable[[Backtest], None]:
     return write
 
 
+def _with_limits(
+    sources: Sources, account: str | None, lanes: Sequence[str], terminal: Terminal
+) -> dict[str, Given]:
+    """With what `config set` has changed for the last used account, as `strategy show` has it."""
+    from engine.api.discovery import recent_folders
+    from engine.settings.catalog import set_by_command
+    from engine.settings.lane_keys import keys_named
+    from engine.settings.loading import ACCOUNT_LIMITS
+
+    folder = next((each for each in recent_folders(sources, account) if not each.is_demo), None)
+    kept = {
+        name: each
+        for name, each in (set_by_command(folder) if folder else {}).items()
+        if name in ACCOUNT_LIMITS or keys_named(name, lanes)
+    }
+    if folder and kept:
+        values = ", ".join(f"{name}={each.value}" for name, each in kept.items())
+        terminal.say(f"From `config set` on account {folder.path.name}: {values}")
+    return {**sources, **kept}
+
+
 def _run(given: argparse.Namespace, terminal: Terminal) -> Backtest:
     with loading():
         from engine.analysis.backtest.changes import changes_of
@@ -150,6 +171,7 @@ def _run(given: argparse.Namespace, terminal: Terminal) -> Backtest:
         demo=given.simulated,
     ).with_stored_lane(data_folder(sources))
     check(request, data_folder(sources))
+    sources = _with_limits(sources, given.account, request.chosen_lanes, terminal)
     request = request.with_changes(changes_of(given.changes, request, sources))
     if given.sweep:
         from engine.analysis.backtest.sweep import sweep

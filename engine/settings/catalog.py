@@ -70,13 +70,21 @@ class Entry:
         return sorted(found, key=lambda each: each.source == "default")
 
 
+def set_by_command(folder: AccountFolder) -> dict[str, Given]:
+    """What `config set` has stored for an account."""
+    return {name: Given(each.value, BY_COMMAND) for name, each in read_file(folder.limits).items()}
+
+
 def with_account(
     sources: Sources, folder: AccountFolder, running: list[str] | None = None
 ) -> Sources:
     """With what `config set`, `strategy enable` and `strategy disable` have stored there."""
-    kept = {name: Given(each.value, BY_COMMAND) for name, each in read_file(folder.limits).items()}
     lanes = Switches.read(folder.switches).lanes(_enabled(sources)) if running is None else running
-    return {**sources, **kept, LANES: Given(",".join(lanes), str(folder.switches))}
+    return {
+        **sources,
+        **set_by_command(folder),
+        LANES: Given(",".join(lanes), str(folder.switches)),
+    }
 
 
 def _enabled(sources: Sources) -> list[str]:

@@ -55,6 +55,16 @@ def test_a_file_is_backtested_by_its_own_keys_and_set_overrides_one(backtest, ch
     assert narrow["settings"]["POUNCE_WEEKLY_WIDTH"] == "2.5"
 
 
+def test_a_backtest_takes_what_config_set_changed_unless_set_says_otherwise(
+    backtest, chains, tmp_path
+):
+    (account := tmp_path / "home/PA1").mkdir(parents=True)
+    (account / "account.json").write_text("{}")
+    (account / "limits.env").write_text("POUNCE_WEEKLY_WIDTH=2.5\nPOUNCE_GONE_DTE=30\n")
+    assert width_of(backtest("weekly", PUTS, *chains)) == 2.5
+    assert width_of(backtest("weekly", PUTS, *chains, "--set", "width=5")) == 5
+
+
 @pytest.mark.parametrize("change", ["weekly.widht=2", "monthly.width=2", "weekly.width=wide"])
 def test_a_change_to_no_key_or_to_a_bad_value_is_refused(backtest, chains, change):
     with pytest.raises(BadInput, match=r"(?i)wid"):
