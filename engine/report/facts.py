@@ -133,10 +133,11 @@ async def _latest(
 
 
 async def _funnels(read: Reader, after: int) -> dict[str, tuple[Stage, ...]]:
-    """Dry runs, holds, closes (denied ones too), adoptions and test orders are left out."""
+    """Dry runs, holds, closes (denied ones too), rolls, adoptions and test orders are left out."""
     sql = (
         "SELECT lane, status, count(*) FROM log NOT INDEXED "
-        "WHERE id > ? AND title NOT GLOB '* close' AND proposer != ? GROUP BY 1, 2"
+        "WHERE id > ? AND title NOT GLOB '* close' AND title NOT GLOB '#*' AND proposer != ? "
+        "GROUP BY 1, 2"
     )
     lanes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for lane, status, count in await read.rows(sql, after, DOCTOR):

@@ -30,6 +30,7 @@ from engine.report.page import render
 from engine.report.writing import checked_target, write_report
 from tests.console import scenes, spot_scenes
 from tests.console.test_hostile_text import poisoned
+from tests.execution.test_own_trades import PUTS, entered, idle, rolled
 from tests.lanes.spotted import SELL, Script
 from tests.rig import running, virtual
 
@@ -161,6 +162,15 @@ async def test_a_close_that_is_denied_is_no_idea_in_the_funnel(tmp_path):
         await rig.until(lambda: any("denied BTC/USD close" in each.text for each in rig.events))
         await rig.ledger.flush()
         stages = (await facts.gather(rig.ledger.read, None)).funnels["spot"]
+    assert [stage.count for stage in stages] == [1] * 6
+
+
+@virtual
+async def test_a_roll_is_no_second_position_in_the_funnel(tmp_path):
+    async with idle(tmp_path) as rig:
+        await rolled(rig, await entered(rig, **PUTS))
+        await rig.ledger.flush()
+        stages = (await facts.gather(rig.ledger.read, None)).funnels["manual"]
     assert [stage.count for stage in stages] == [1] * 6
 
 
