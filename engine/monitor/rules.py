@@ -103,7 +103,11 @@ def stop_credit(snapshot: PositionSnapshot) -> ExitSignal | None:
     # A roll for a debit, or closing one side, does not bring the stop nearer.
     first_usd = float(snapshot.position.first_credit * snapshot.position.multiplier)
     stop_usd = max(snapshot.credit_usd, first_usd) * share_pct / 100
-    return _loss_stop(snapshot, "stop_credit", stop_credit, stop_usd)
+    signal = _loss_stop(snapshot, "stop_credit", stop_credit, stop_usd)
+    most_usd = snapshot.position.unit_loss_usd
+    if signal and not signal.due and most_usd is not None and stop_usd > most_usd:
+        return signal._replace(text=f"no stop: {usd(-stop_usd * snapshot.units)} is past max loss")
+    return signal
 
 
 def stop_short_delta(snapshot: PositionSnapshot) -> ExitSignal | None:

@@ -37,6 +37,11 @@ def test_the_credit_stop_goes_by_the_mid():
     assert list(map(due, stops)) == [[], ["stop_credit"]]
 
 
+def test_a_credit_stop_that_the_position_cannot_reach_says_so():
+    texts = (rules.stop_credit(planned(snapshot("1"), stop_credit_pct=x)).text for x in (200, 500))
+    assert [text.partition(" -$")[0] for text in texts] == ["stop at", "no stop:"]
+
+
 def test_a_debit_takes_profit_and_ratchets_on_what_it_cost():
     held = (Adjustment("adopted", SHORT, 2, Decimal(-200)),)
     bought = replace(POSITION, legs=legs("+P590"), worst_price=Decimal(1), adjustments=held)
