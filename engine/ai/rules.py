@@ -40,7 +40,9 @@ class RulesProposer:
                     thesis=_thesis(regime, structure, strategy),
                     invalidation=f"{regime.underlying} {_invalidation(structure)}.",
                 )
-        refusal = "No idea is left: each was denied today, already tried, or has no market data."
+        refusal = (
+            "No trade is left to try: each was denied today, already tried, or has no market data."
+        )
         return ProposerReply(self.name, None, refusal, revisable=False)
 
 

@@ -204,12 +204,12 @@ class Gaps:
 
 
 def _changes(before: Position, after: Position) -> Iterator[str]:
+    for each in after.adjustments[len(before.adjustments) :]:
+        yield f"{signed_text(each.qty)} {name_of(each.symbol)} ({each.cause})"
     for order in after.orders:
         known = before.order(order.request.client_id)
         if more := order.filled_qty - (known.filled_qty if known else 0):
             yield f"{qty_text(more)} filled ({order.rule.replace('_', ' ')})"
-    for each in after.adjustments[len(before.adjustments) :]:
-        yield f"{signed_text(each.qty)} {name_of(each.symbol)} ({each.cause})"
 
 
 def _market_hours(calendar: Calendar, since: datetime, until: datetime) -> str:

@@ -104,8 +104,8 @@ def _fates(card: Scorecard) -> ScoreTable:
             )
             for row in card.fates
         ],
-        "Only taken trades are real. The others are followed at the touch, with fees, so they can "
-        "look a little worse. A range in brackets is a 95% interval.",
+        "Only taken trades are real. The others are followed at the natural price, with fees, "
+        "so they can look a little worse. A range in brackets is a 95% interval.",
     )
 
 

@@ -92,7 +92,7 @@ async def test_a_denial_or_an_exit_in_one_lane_does_not_bar_another(tmp_path):
         await rig.call(r.CLOSE, id=position.id, confirmed=True)
         await rig.closed(position.id)
         one, two = await rig.call(r.WHY)
-        assert (one.blockers, len(two.blockers)) == (("every SPY idea was denied today",), 1)
+        assert (one.blockers, len(two.blockers)) == (("every SPY trade was denied today",), 1)
         assert "done for today" in two.blockers[0]
 
 

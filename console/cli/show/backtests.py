@@ -51,7 +51,8 @@ def brief(run: Backtest) -> None:
     basis = f"These prices are {views.basis_word(run)}. " * bool(views.basis_warning(run))
     more = "the best setting's result" if run.sweep else "the deepest drawdowns"
     rest = (
-        f"{basis}Entries are approved at once, and fill at the touch. `backtest show {run.id}` "
+        f"{basis}Entries are approved at once, and fill at the natural price. "
+        f"`backtest show {run.id}` "
         f"adds {more}, each trade and remark, and all that a run overrides."
     )
     remarks = backtest.remarks(run, width, _MOST_REMARKS)

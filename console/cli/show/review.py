@@ -9,7 +9,7 @@ from engine.api.views import RESULTS_NOTE, CommentView, TradeResults, result_boo
 
 def results(of: TradeResults) -> list[str]:
     scope = of.scope
-    bounds = {"in the lane": scope.lane, "on or after": scope.since, "up to": scope.until}
+    bounds = {"in the lane": scope.lane, "from": scope.since, "up to": scope.until}
     which = "".join(f" {words} {value}" for words, value in bounds.items() if value is not None)
     if not (books := result_books(of)):
         return [f"No trade closed{which}." if which else "No trade has closed yet."]

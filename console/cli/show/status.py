@@ -174,7 +174,8 @@ def usage(tallies: Sequence[views.UsageView]) -> list[str]:
         totals = map(number, map(sum, zip(*counts, strict=True)))
         rows.append(("Total", "", "", *totals, money(sum(each.cost for each in tallies), 4)))
     headings = "DAY", "ROLE", "MODEL", ">REQUESTS", ">FAILED", ">TOKENS IN", ">TOKENS OUT", ">COST"
-    lines = table(headings, rows, "No model has been asked.")
+    none = "No engine has asked a model. `doctor`, and `propose` with no engine, are not counted."
+    lines = table(headings, rows, none)
     if caps := dict.fromkeys(cap for each in tallies for cap in each.caps):
         headings_of_caps = f"DAILY CAP, {tallies[0].day}", ">USED", ">OF", "UNIT", "SET BY"
         note = "A request that is under way, or that timed out, counts at the most it could take."

@@ -122,7 +122,7 @@ class Overrides:
             f"With shadow mode off, {' and '.join(trading)}.",
             f"The account starts with ${equity_usd:,}, and its cash earns no interest.",
             "Every entry that passes its gates and reviews is approved at once, and fills whole "
-            "at the touch, with the broker's fees. One whose reviewer failed is not sent.",
+            "at the natural price, with the broker's fees. One whose reviewer failed is not sent.",
             *self._of_bars(),
             *self._of_chains(),
             "One snapshot confirms an exit, and no stop sees the prices between snapshots.",

@@ -74,7 +74,7 @@ class ProposerSource(IntentSource):
         if symbol in look.waiting(self._lane):
             return f"a trade in {symbol} is waiting for you"
         if self._denied(symbol, look):
-            return f"every {symbol} idea was denied today"
+            return f"every {symbol} trade was denied today"
         if self._has_had_its_look(symbol) and not look.dry_run:
             return f"it has made its look for {self._look_key(symbol)}"
         return reentry_wait(symbol, look.portfolio, self.strategy) or self._unmet(symbol, look)
