@@ -3,7 +3,7 @@
 import getpass
 from contextlib import suppress
 
-from console.text import plain
+from engine.common.text import plain
 
 
 def actor(surface: str) -> str:

@@ -16,11 +16,11 @@ from console.feed import BoardFeed, EngineConnector
 from console.preferences import SavedState
 from console.screen import MainScreen
 from console.terminal import end_on_hangup, keep_escapes, paint_promptly, read_unmarked_pastes
-from console.text import plain
 from console.theme import Theme, ThemeChoice
 from console.widgets.canvas import AppContext
 from console.wording import closing
 from engine.common.errors import PounceError
+from engine.common.text import plain
 
 
 class ConsoleApp(App[str], inherit_bindings=False):
@@ -65,7 +65,7 @@ class ConsoleApp(App[str], inherit_bindings=False):
 
     def on_mount(self) -> None:
         if not self.is_headless:
-            # Dying of it would leave the terminal raw.
+            # Without a handler, SIGTERM would leave the terminal in raw mode.
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
         # Connecting imports and polls in a thread, which would slow the first frame.
         self.call_after_refresh(lambda: self.run_worker(self._follow(), group="feed"))
@@ -83,10 +83,10 @@ class ConsoleApp(App[str], inherit_bindings=False):
             # Once the first figures are on the screen, so that no key waits for these imports.
             self.call_after_refresh(import_module, "console.commands")
         self._track_last_seen()
-        self._watch_closings()
+        self._announce_closings()
         self.main_screen.paint()
 
-    def _watch_closings(self) -> None:
+    def _announce_closings(self) -> None:
         """Announce each position that has closed, so that none simply vanishes."""
         held = self.feed.board.positions if self.feed.board else ()
         now = self.feed.connections, {each.id: each.shadow for each in held if each.id is not None}

@@ -20,6 +20,8 @@ T = TypeVar("T")
 # The engine answers a poll within a second, so this much silence means that it is hung.
 SILENCE_S = 3.0
 RETRY_S = 0.25
+NO_ANSWER = "The engine does not answer."
+NOTHING_DONE = "The engine does not answer, so nothing was done."
 
 
 def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
@@ -83,7 +85,7 @@ class BoardFeed:
         """It is sent at once, so the engine works while the screen is drawn."""
         client = self._client
         if client is None:
-            raise NoEngine("The engine does not answer, so nothing was done.")
+            raise NoEngine(NOTHING_DONE)
         return in_thread(lambda: client.call(capability, args))
 
     async def follow(self, changed: Callable[[], None]) -> None:
@@ -111,7 +113,7 @@ class BoardFeed:
             reply = self.call(registry.BOARD, registry.After(version))
             try:
                 while not (await asyncio.wait([reply], timeout=SILENCE_S))[0]:
-                    self.trouble = "The engine does not answer."
+                    self.trouble = NO_ANSWER
                     changed()
                 self.board = reply.result()
             except PounceError as error:

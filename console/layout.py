@@ -16,7 +16,7 @@ from console.panes.account import AccountPane
 from console.panes.decisions import DecisionsPane
 from console.panes.gates import GatesPane
 from console.panes.parked import ParkedPane
-from console.panes.positions import PositionsPane, lines_of
+from console.panes.positions import PositionsPane, row_count
 from console.panes.why import WhyPane
 from console.theme import ThemeChoice
 from console.widgets import bars
@@ -178,7 +178,7 @@ class LayoutScreen(Screen[None], inherit_bindings=False):
     def _pane_places(self, body: Region, *, tabbed: bool) -> dict[Canvas, Region]:
         board = self.context.feed.board
         parked = bool(board and board.parked)
-        held = sum(map(lines_of, board.positions)) if board else 0
+        held = sum(map(row_count, board.positions)) if board else 0
         grid: dict[str, Region] = {}
         if not tabbed:
             grid = _grid(body, parked=parked, positions=held, all_gates=self.pane is self.gates)

@@ -1,7 +1,7 @@
 """How risk figures and a P&L's parts read, on the screen and the command line alike."""
 
-from console.text import UNKNOWN, money, new_york, signed_money
 from engine.api.views import ROW_MOVE_PCT, PositionDetail, RiskRow, RiskView
+from engine.common.figures import UNKNOWN, money, new_york, signed_money
 
 NOT_KNOWN = "not known"
 COLUMNS = "Beta", "Delta", "SPY delta", "Theta", "Vega", *(f"SPY {s}{ROW_MOVE_PCT}%" for s in "-+")

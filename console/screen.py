@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from textual import events
 
-from console.actions import MOVE, RESEARCH, SHOW, TICKET, KeyAction
+from console.actions import MOVE, SHOW, TICKET, KeyAction
 from console.layout import LayoutScreen
 from console.overlays.overlay import Opened
 from console.terminal import UnmarkedPaste
@@ -46,7 +46,7 @@ class MainScreen(LayoutScreen, inherit_bindings=False):
             "zoom": self._zoom,
             "reload": lambda: self.front.reload(),
             "theme": lambda: self._use_theme(self.themes.next_name()),
-            "commands": self._commands,
+            "commands": self._palette,
             "help": self._help,
             "today": self.show_today,
         }
@@ -54,20 +54,18 @@ class MainScreen(LayoutScreen, inherit_bindings=False):
             if action.group == TICKET:
                 self.handlers[name] = partial(self._ticket, name)
             elif action.operates or name == "quit":
-                self.handlers[name] = partial(self._command, action)
+                self.handlers[name] = partial(self._command, name)
             elif action.group == SHOW:
                 self.handlers.setdefault(name, partial(self._go_to, name))
 
     @cached_property
-    def _command_groups(self) -> tuple[object, object]:
-        from console.commands import TradingCommands
-        from console.research_commands import ResearchCommands
+    def _commands(self) -> object:
+        from console.commands import Commands
 
-        return TradingCommands(self), ResearchCommands(self)
+        return Commands(self)
 
-    def _command(self, action: KeyAction) -> None:
-        trading, research = self._command_groups
-        getattr(research if action.group == RESEARCH else trading, action.name)()
+    def _command(self, name: str) -> None:
+        getattr(self._commands, name)()
 
     def _ticket(self, name: str) -> None:
         """A key of the chain or the ticket that the pane in front has no use for."""
@@ -97,14 +95,14 @@ class MainScreen(LayoutScreen, inherit_bindings=False):
     async def on_key(self, event: events.Key) -> None:
         key = event.key
         if key.startswith("alt+"):
-            # Alt is Esc first to most terminals, so it is here too. Esc, y must never read as y.
+            # Most terminals send Alt+y as Esc and then y. It must never be read as y alone.
             await self._press("escape")
         if event.character and event.is_printable:
             key = event.character
         elif len(letter := key.removeprefix("shift+")) == 1:
             key = letter.upper()
-        hasty, self._key_at = 0 <= event.time - self._key_at < _LEAST_READING_S, event.time
-        if hasty and self.dialog and not self.typing and self.dialog.confirms(key):
+        too_soon, self._key_at = 0 <= event.time - self._key_at < _LEAST_READING_S, event.time
+        if too_soon and self.dialog and not self.typing and self.dialog.confirms(key):
             self.tell("That key came too soon to be an answer. Press it again.", failed=True)
         else:
             await self._press(key)
@@ -218,7 +216,7 @@ class MainScreen(LayoutScreen, inherit_bindings=False):
         else:
             self.open_overlay(HelpOverlay(self.context))
 
-    def _commands(self) -> None:
+    def _palette(self) -> None:
         from console.dialogs.search import Command, CommandPalette
 
         keymap = self.context.keymap

@@ -1,13 +1,16 @@
-"""How a trade's stakes, signal and cautions read, on the screen and on the command line alike."""
+"""How trades, orders, gates and notes read, on the screen and on the command line alike."""
 
 import math
 from collections.abc import Iterable, Sequence
 
-from console.text import level, money, price, quantity, signed_money, signed_percent
 from engine.api.views import (
     Adoptable,
+    ConditionView,
     DecisionDetail,
+    DigestView,
+    GateView,
     LaneWhy,
+    NoteRow,
     OrderView,
     ParkedView,
     PastRoll,
@@ -17,9 +20,11 @@ from engine.api.views import (
     SignalView,
     TradeView,
 )
+from engine.common.figures import level, money, price, quantity, signed_money, signed_percent
 
 UNVALIDATED, WARNING = "UNVALIDATED", "WARNING"
 NO_EVIDENCE = "Nothing shows that this lane makes money."
+GATE_SIGNS = {"pass": "✓", "clamp": "↓", "warn": "!", "deny": "✗", "n/a": "–"}
 _SHARES_A_CONTRACT = 100
 _STEPS = {"wake-ups": "checks", "looks": "scans", "ideas": "proposed", "built": "priced"}
 
@@ -35,6 +40,16 @@ def priced(view: TradeView | PositionView | OrderView, net: float | None) -> str
 def sized(view: TradeView | PositionView, qty: float) -> str:
     """4 × SPY 12 Jun 590/585 P, or 0.0125 BTC/USD."""
     return f"{quantity(qty)} {'' if is_spot(view) else '× '}{view.title}"
+
+
+def filled_qty(order: OrderView) -> str:
+    return f"{quantity(order.filled_qty)}/{quantity(order.qty)}"
+
+
+def order_limit(order: OrderView) -> str:
+    if order.stop:
+        return f"stop {priced(order, order.stop)}"
+    return "market" if order.limit is None else priced(order, order.limit)
 
 
 def closing(position: PositionView) -> str:
@@ -77,7 +92,7 @@ def stakes(trade: TradeView, qty: float) -> dict[str, str]:
 
 
 def terms(trade: TradeView) -> list[tuple[str, str]]:
-    """What to know of it beside its figures, as (name, words)."""
+    """Its notes and, for a roll, what it closes and what happens if it is denied."""
     named = list(trade.notes)
     if roll := trade.roll:
         if roll.total_credit is not None:
@@ -108,7 +123,7 @@ def steps(lane: LaneWhy) -> list[tuple[str, int]]:
 
 
 def cycle(position: PositionView) -> dict[str, str]:
-    """What stands behind the P&L of a position that has been rolled, or holds shares."""
+    """The rolls, credits and shares that a position's P&L includes."""
     if (whole := position.cycle) is None:
         return {}
     named = {"Rolls": str(whole.rolls)} if whole.rolls else {}
@@ -179,8 +194,8 @@ def indicators(signal: SignalView) -> dict[str, str]:
     return {"Score": f"{signal.score:.0f}"} | {name: f"{x:,.2f}" for name, x in signal.facts}
 
 
-def grounds(made: ParkedView | DecisionDetail) -> dict[str, str]:
-    """What woke a spot decision, how sure its decider was, and the research that it read."""
+def main_inputs(made: ParkedView | DecisionDetail) -> dict[str, str]:
+    """What triggered a spot decision, how sure its proposer was, and the research that it read."""
     named = {}
     if spot := made.spot:
         named["Woken by"] = "; ".join(spot.triggers)
@@ -192,9 +207,11 @@ def grounds(made: ParkedView | DecisionDetail) -> dict[str, str]:
     return {name: words for name, words in named.items() if words}
 
 
-def shown_to(made: ParkedView | DecisionDetail) -> list[tuple[str, str]]:
-    """The rest of what a spot decider knew."""
-    return [fact for fact in made.spot.facts if fact[0] not in grounds(made)] if made.spot else []
+def other_inputs(made: ParkedView | DecisionDetail) -> list[tuple[str, str]]:
+    """The rest of what a spot proposer was shown."""
+    return (
+        [fact for fact in made.spot.facts if fact[0] not in main_inputs(made)] if made.spot else []
+    )
 
 
 def verdict(review: ReviewView) -> str:
@@ -218,3 +235,23 @@ def cautions(parked: ParkedView) -> dict[str, str]:
     if parked.unknown_events:
         labels["EVENT RISK"] = f"{parked.unknown_events}, so it never trades unattended."
     return labels
+
+
+def is_objection(gate: GateView) -> bool:
+    return gate.result in ("deny", "clamp", "warn")
+
+
+def condition(of: ConditionView) -> str:
+    return f"{of.symbol} {of.text}" + f" ({of.source})" * bool(of.source)
+
+
+def note_subjects(note: NoteRow) -> str:
+    return ", ".join((*note.symbols, *note.asset_classes))
+
+
+def digest_title(digest: DigestView) -> str:
+    return f"{digest.symbol} brief" if digest.symbol else "Macro view"
+
+
+def digest_author(digest: DigestView) -> str:
+    return f"by {digest.model}" if digest.model else "cleared"

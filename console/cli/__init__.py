@@ -10,7 +10,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from console.cli.loading import briefly, loading
+from console.cli.loading import loading, short_command
 from console.cli.options import parse_run
 from engine.app.run_options import RunOptions
 from engine.common.errors import PounceError
@@ -52,7 +52,7 @@ def _dispatch(argv: Sequence[str]) -> None:
     if run is None:
         with loading():
             from console.cli.commands import run_command
-        with briefly():
+        with short_command():
             run_command(argv)
     elif run.no_ui:
         _run_headless(run.options)

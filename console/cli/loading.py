@@ -18,7 +18,7 @@ def loading() -> Iterator[None]:
 
 
 @contextmanager
-def briefly() -> Iterator[None]:
+def short_command() -> Iterator[None]:
     """A command makes many objects and few cycles, and ends soon. So it seldom searches for
     garbage, and not at all as Python exits."""
     gc.set_threshold(50_000)

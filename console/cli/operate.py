@@ -11,7 +11,6 @@ from console.cli.options import PROGRAM
 from console.cli.prompts import Terminal, account_line
 from console.cli.show import lines_of
 from console.cli.show.trades import order_to_approve
-from console.text import quantity
 from console.wording import is_spot
 from engine.api import registry
 from engine.api.client import Client
@@ -19,6 +18,7 @@ from engine.api.discovery import Running, find_engine
 from engine.api.registry import Capability, NeedsConfirmation
 from engine.api.views import Done
 from engine.common.errors import NoEngine, PounceError
+from engine.common.figures import quantity
 from engine.settings.sources import data_folder, read_sources_that_parse
 
 _STOP_WAIT_S, _POLL_S = 60.0, 0.05

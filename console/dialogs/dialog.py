@@ -20,7 +20,7 @@ class Choice:
     does: str
     then: Callable[[], object] = lambda: None
     closes: bool = True
-    safe: bool = False  # it only stops things, so it may be given unseen
+    safe: bool = False  # it only stops things, so it works even if the question does not fit
 
     @property
     def must_be_seen(self) -> bool:

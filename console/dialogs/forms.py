@@ -18,8 +18,8 @@ from textual.widgets import Input
 
 from console.dialogs.dialog import Choice, Dialog
 from console.draw.line import BLANK, Line, say, wrap
-from console.text import plain
 from console.widgets.canvas import AppContext, Changed
+from engine.common.text import plain
 
 if TYPE_CHECKING:
     from textual.widgets import TextArea

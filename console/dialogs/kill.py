@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from console.dialogs.dialog import Choice, Dialog
-from console.draw.line import BLANK, Line, say, wrap
+from console.draw.line import BLANK, Line, refusal, say, wrap
 from console.widgets.canvas import AppContext
 
 
@@ -39,7 +39,7 @@ class KillDialog(Dialog):
                 f"Entries are NOT stopped yet. {self.problem or self.feed.trouble} "
                 "Halting works without the engine; flattening does not."
             )
-            state = wrap(words, width, "bad bold", lead=say("✗ ", "bad bold"), most=5)
+            state = refusal(words, width, most=5)
         else:
             state = [say("Stopping new entries…", "warn bold")]
         halt = "cancels pounce's orders and holds its automatic exits, stops included."

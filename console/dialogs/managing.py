@@ -8,17 +8,18 @@ from msgspec.structs import replace
 
 from console import wording
 from console.dialogs.dialog import Choice, Dialog
-from console.dialogs.search import Command, CommandPalette
-from console.dialogs.trades import PositionDialog, closable_sides
+from console.dialogs.search import Command, QueryPalette
+from console.dialogs.trades import PositionDialog, closable_sides, next_side
 from console.draw import gates
-from console.draw.line import BLANK, Line, fit, flow, labelled, say, under, wrap
+from console.draw.line import BLANK, Line, fit, flow, labelled, refusal, say, under, wrap
 from console.draw.marks import age
 from console.draw.table import Column, table
-from console.text import UNKNOWN, level, money, price
+from console.feed import NO_ANSWER
 from console.widgets.canvas import AppContext
 from console.widgets.query import EngineQuery, LatestQuery
 from engine.api import registry
-from engine.api.views import Adoptable, ExitKey, PositionView, TicketView
+from engine.api.views import Adoptable, ExitKey, ExitPlanView, PositionView, TicketView
+from engine.common.figures import UNKNOWN, level, money, price
 
 _ROLLS, _ROLLS_SHOWN, _EXITS_SHOWN, _HOLDINGS_SHOWN = 20, 7, 8, 6
 _ROLL_COLUMNS = (
@@ -98,7 +99,7 @@ class RollDialog(_ListDialog, PositionDialog):
             choices.append(Choice(("o",), "adjust", partial(self._adjust, roll)))
         choices += self.moves(len(rolls))
         if len(sides := closable_sides(self.seen)) > 1:
-            side = (*sides, None)[(None, *sides).index(self._asked.side)]
+            side = next_side(sides, self._asked.side)
             show = partial(self._show, registry.WhichRolls(id, side, _ROLLS))
             does = f"{side}s only" if side else "both sides"
             choices.append(Choice(("s",), does, show, closes=False))
@@ -118,7 +119,7 @@ class RollDialog(_ListDialog, PositionDialog):
         self._query.want(self._asked)
         if not (rolls := self._rolls()):
             if self._query.problem and not self._query.busy:
-                return [*head, *wrap(f"✗ {self._query.problem}", width, "bad bold")]
+                return [*head, *refusal(self._query.problem, width)]
             waiting = self._asked not in self._ranked
             return [*head, say("Pricing…" if waiting else "Nothing can be priced now.", "muted")]
         self.cursor = min(self.cursor, len(rolls) - 1)
@@ -164,7 +165,7 @@ class RollDialog(_ListDialog, PositionDialog):
         ]
 
 
-class ExitsDialog(CommandPalette):
+class ExitsDialog(QueryPalette[registry.ById, ExitPlanView]):
     no_match = "No exit rule matches."
     runs = "change"
 
@@ -175,14 +176,11 @@ class ExitsDialog(CommandPalette):
         change: Callable[[ExitKey], object],
         leave: Callable[[], object],
     ) -> None:
-        super().__init__(context, ())
+        super().__init__(context, registry.EXITS, registry.ById(id))
         self.title = f"Exits of #{id}"
-        self._position_id, self._change, self._leave = id, change, leave
-        self._plan = LatestQuery(self, registry.EXITS)
+        self._change, self._leave = change, leave
 
-    def commands(self) -> Sequence[Command]:
-        if (plan := self._plan.answer) is None:
-            return ()
+    def commands_for(self, plan: ExitPlanView) -> Sequence[Command]:
         named = {
             each.key: Command(each.key, each.value or "off", partial(self._change, each))
             for each in plan.keys
@@ -196,15 +194,15 @@ class ExitsDialog(CommandPalette):
 
     def extras(self, width: int) -> Sequence[Line]:
         """What the highlighted rule means."""
-        at, plan = self._options.highlighted, self._plan.answer
+        at, plan = self._options.highlighted, self.asked.answer
         name = "" if at is None else self._matches[at].name
         meaning = next((x.meaning for x in (plan.keys if plan else ()) if x.key == name), "")
         return [*wrap(meaning, width, "muted", most=2), BLANK][:2]
 
     def body(self, width: int) -> Sequence[Line]:
-        self._plan.want(registry.ById(self._position_id))
-        if (plan := self._plan.answer) is None:
-            return wrap(self._plan.problem or "Reading…", width, "bad" * bool(self._plan.problem))
+        problem = super().body(width)
+        if (plan := self.asked.answer) is None:
+            return problem or [say("Reading…")]
         return [*wrap(plan.title, width, "bold"), *wrap(plan.summary, width, most=4), BLANK]
 
 
@@ -246,8 +244,8 @@ class AdoptDialog(_ListDialog):
 
     def body(self, width: int) -> Sequence[Line]:
         self._query.want(registry.WhichHoldings(shares=True, manual=self._manual))
-        if problem := self._query.problem if self.feed.live else "The engine does not answer.":
-            return wrap(f"✗ {problem}", width, "bad bold")
+        if problem := self._query.problem if self.feed.live else NO_ANSWER:
+            return refusal(problem, width)
         if not (rows := self._rows()):
             nothing = "There is nothing to adopt, and the ledger agrees with the broker."
             return wrap("Reading the account…" if self._query.answer is None else nothing, width)

@@ -9,9 +9,9 @@ from textual.widgets import Input, Label, TextArea
 from console.dialogs.dialog import Choice
 from console.dialogs.forms import FormDialog, line_input
 from console.draw.line import Line, fit, say
-from console.text import plain
 from console.widgets.canvas import AppContext
 from engine.api import registry
+from engine.common.text import plain
 
 _MAX_BODY_LENGTH, _MAX_LINE_LENGTH = 20_000, 500
 _MAX_BODY_ROWS = 24

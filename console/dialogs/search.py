@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 from textual.content import Content
 from textual.geometry import Region
@@ -18,6 +18,8 @@ from console.widgets.canvas import AppContext
 from console.widgets.pane import Pane
 from console.widgets.query import LatestQuery
 from engine.api import registry
+from engine.api.registry import A, Capability, R
+from engine.api.views import LaneState, LaneWatch
 
 _LISTED = 10
 _SLASH = say(" / ", "background bold on accent")
@@ -153,19 +155,35 @@ def _row(command: Command, width: int) -> str:
     return "".join(text for text, _ in line)
 
 
-class ShadowDialog(CommandPalette):
+class QueryPalette(CommandPalette, Generic[A, R]):
+    """Its commands are made from the engine's answer to one query."""
+
+    def __init__(self, context: AppContext, capability: Capability[A, R], args: A) -> None:
+        super().__init__(context, ())
+        self.asked, self._args = LatestQuery(self, capability), args
+
+    def commands_for(self, answer: R, /) -> Sequence[Command]:
+        raise NotImplementedError
+
+    def commands(self) -> Sequence[Command]:
+        return () if self.asked.answer is None else self.commands_for(self.asked.answer)
+
+    def body(self, width: int) -> Sequence[Line]:
+        self.asked.want(self._args)
+        return wrap(self.asked.problem, width, "bad") if self.asked.problem else ()
+
+
+class ShadowDialog(QueryPalette[registry.Nothing, list[LaneWatch]]):
     title = "Shadow mode for one lane or symbol"
     no_match = "No lane or symbol matches."
 
     def __init__(self, context: AppContext, send: Callable[[registry.Shadow], object]) -> None:
-        super().__init__(context, ())
+        super().__init__(context, registry.LANES, registry.Nothing())
         self._send = send
-        self._lanes = LatestQuery(self, registry.LANES)
         # As they were when it opened, so that no row moves or changes its meaning under a key.
         self._set = self.feed.board.status.shadow_scopes if self.feed.board else ()
 
-    def commands(self) -> Sequence[Command]:
-        lanes = self._lanes.answer or ()
+    def commands_for(self, lanes: list[LaneWatch]) -> Sequence[Command]:
         symbols = [(None, symbol) for lane in lanes for symbol in lane.symbols]
         pairs = [(lane.lane, symbol) for lane in lanes for symbol in lane.symbols]
         # A symbol that only one lane trades needs no second row.
@@ -179,36 +197,23 @@ class ShadowDialog(CommandPalette):
         args = registry.Shadow(on=not is_set, lane=lane, symbol=symbol)
         return Command(words, "◐ on: turn off" if is_set else "turn on", partial(self._send, args))
 
-    def body(self, width: int) -> Sequence[Line]:
-        self._lanes.want(registry.Nothing())
-        problem = self._lanes.problem
-        return wrap(problem, width, "bad") if problem else ()
 
-
-class LaneDialog(CommandPalette):
+class LaneDialog(QueryPalette[registry.Nothing, list[LaneState]]):
     title = "Enable or disable a lane"
     no_match = "No strategy matches."
 
     def __init__(
         self,
         context: AppContext,
-        send: Callable[
-            [registry.Capability[registry.OnLane, registry.Done], registry.OnLane], object
-        ],
+        send: Callable[[Capability[registry.OnLane, registry.Done], registry.OnLane], object],
     ) -> None:
-        super().__init__(context, ())
+        super().__init__(context, registry.STRATEGY_LANES, registry.Nothing())
         self._send = send
-        self._lanes = LatestQuery(self, registry.STRATEGY_LANES)
 
-    def commands(self) -> Sequence[Command]:
-        return [self._command(each) for each in self._lanes.answer or () if not each.always_on]
+    def commands_for(self, lanes: list[LaneState]) -> Sequence[Command]:
+        return [self._command(each) for each in lanes if not each.always_on]
 
-    def _command(self, lane: registry.LaneState) -> Command:
+    def _command(self, lane: LaneState) -> Command:
         switch = registry.STRATEGY_DISABLE if lane.enabled else registry.STRATEGY_ENABLE
         run = partial(self._send, switch, registry.OnLane(name=lane.name))
         return Command(lane.name, "● on: disable" if lane.enabled else "enable", run)
-
-    def body(self, width: int) -> Sequence[Line]:
-        self._lanes.want(registry.Nothing())
-        problem = self._lanes.problem
-        return wrap(problem, width, "bad") if problem else ()

@@ -9,18 +9,33 @@ from msgspec.structs import replace
 from console.dialogs.dialog import Choice, Dialog
 from console.dialogs.forms import FormDialog
 from console.draw import gates, signals, trade
-from console.draw.line import BLANK, Line, apart, flow, join, labelled, rewrap, say, width_of, wrap
+from console.draw.line import (
+    BLANK,
+    Line,
+    apart,
+    flow,
+    join,
+    labelled,
+    labelled_texts,
+    refusal,
+    rewrap,
+    say,
+    width_of,
+    wrap,
+)
 from console.draw.marks import age, pnl
 from console.draw.trade import legs_table, sides
+from console.feed import NO_ANSWER
 from console.panes.parked import countdown
-from console.text import quantity
 from console.widgets.canvas import AppContext
 from console.wording import WARNING, cautions, is_spot, planned_exits, priced, sized, terms
 from engine.api import registry
 from engine.api.views import LegView, ParkedView, PositionView, TradeView
+from engine.common.figures import quantity
 
 _PARTS, _FIGURES = 10, 4
 Side = Literal["put", "call"]
+SIDES: tuple[Side, ...] = "put", "call"
 
 
 class _ParkedDialog(Dialog):
@@ -44,9 +59,9 @@ class _ParkedDialog(Dialog):
     def gone(self, width: int) -> list[Line]:
         why = f"#{self.seen.id} is no longer parked: it expired, or was voided or answered."
         if not self.feed.live:
-            why = "The engine does not answer."
+            why = NO_ANSWER
         words = f"{why} Nothing can be sent from here."
-        return wrap(words, width, "bad bold", lead=say("✗ ", "bad bold"))
+        return refusal(words, width)
 
 
 class ApproveDialog(_ParkedDialog):
@@ -97,7 +112,7 @@ class ApproveDialog(_ParkedDialog):
         return [
             *self.headline(self.qty, width),
             say(f"{view.structure}{lowered}, {how}", "muted"),
-            *(signals.notes(terms(view), width) if view.roll else ()),
+            *(labelled_texts(terms(view), width) if view.roll else ()),
             *(self._verdict(parked, width) if parked else self.gone(width)),
             *signals.cautions(parked or self.seen, width),
             BLANK,
@@ -118,7 +133,7 @@ class ApproveDialog(_ParkedDialog):
             *self.headline(self.qty, width),
             *(rewrap(self._verdict(parked, width)[0], width) if refused else ()),
             *flow([say(label, "warn bold") for label in labels], width),
-            *(signals.notes(terms(view)[:3], width) if view.roll else ()),
+            *(labelled_texts(terms(view)[:3], width) if view.roll else ()),
             *trade.sides(view.legs, width),
             *flow([*trade.stakes(view, self.qty), trade.prices(view)[0]], width),
         ]
@@ -126,12 +141,12 @@ class ApproveDialog(_ParkedDialog):
     def extras(self, width: int) -> Sequence[Line]:
         view = (self.current() or self.seen).trade
         return [
-            *signals.notes([("Exits", planned_exits(self.seen.exits, view))], width),
+            *labelled_texts([("Exits", planned_exits(self.seen.exits, view))], width),
             *signals.levels(view.signal, width),
-            *(() if view.roll else signals.notes(view.notes, width)),
-            *signals.grounds(self.seen, width),
+            *(() if view.roll else labelled_texts(view.notes, width)),
+            *signals.main_inputs(self.seen, width),
             *signals.verdicts(self.seen.reviews, width),
-            *signals.last_word(self.seen.reviews, width, 2),
+            *signals.binding_reasoning(self.seen.reviews, width, 2),
         ]
 
     def _verdict(self, parked: ParkedView, width: int) -> list[Line]:
@@ -196,8 +211,8 @@ class PositionDialog(Dialog):
 
     def gone(self, width: int) -> list[Line]:
         why = "Its legs have changed." if self.current() else "It is no longer open."
-        why = why if self.feed.live else "The engine does not answer."
-        return wrap(f"✗ {why}", width, "bad bold")
+        why = why if self.feed.live else NO_ANSWER
+        return refusal(why, width)
 
 
 class CloseDialog(PositionDialog):
@@ -260,7 +275,7 @@ class CloseDialog(PositionDialog):
         if order.state in ("opening", "closing") and not resting:
             return []
         if sides := closable_sides(self.current() or order):
-            side = (*sides, None)[(None, *sides).index(self._side)]
+            side = next_side(sides, self._side)
             ways.append(Choice(("s",), f"{side}s only" if side else "all", switch, closes=False))
         if len({not leg.right for leg in order.legs}) == 1:
             ways.append(Choice(("l",), "limit", lambda: self._at_limit(args, order)))
@@ -316,8 +331,12 @@ def _rests(position: PositionView) -> bool:
 def closable_sides(position: PositionView) -> tuple[Side, ...]:
     """Those that are not the whole of it: a condor's two, and a covered call's call."""
     held = {leg.right for leg in position.legs}
-    both: tuple[Side, ...] = "put", "call"
-    return tuple(side for side in both if side in held) if len(held) > 1 else ()
+    return tuple(side for side in SIDES if side in held) if len(held) > 1 else ()
+
+
+def next_side(sides: Sequence[Side], side: Side | None) -> Side | None:
+    """Each side in turn, and then None for all of them."""
+    return (*sides, None)[(None, *sides).index(side)]
 
 
 def _net(legs: Sequence[LegView], toward_natural: float) -> float | None:

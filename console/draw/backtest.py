@@ -87,7 +87,7 @@ def comparison_page(pair: Comparison, width: int) -> list[Line]:
         *(line for run in runs for line in _title(run, width)),
         *(line for each in pair.findings for line in wrap(each, width, "bold")),
         *sections([("What differs", _rows(changes, width) or [say("Nothing.")])], width),
-        *_abreast(zip(pair.performances, runs, strict=True), width, _EQUITY_ROWS),
+        *_small_charts(zip(pair.performances, runs, strict=True), width, _EQUITY_ROWS),
         *sections([_section(each, width) for each in tables], width),
     ]
 
@@ -125,10 +125,12 @@ def _charts(run: Backtest, width: int) -> list[Line]:
     # Each has a chart of its own, since lines in one chart could be told apart only by colour.
     others = [each.performance for each in run.accounts[1:] if each.fills == "touch"]
     spans = [(each, run) for each in (*others, run.buy_and_hold) if each]
-    return sections([("Equity and drawdown", lines)], width) + _abreast(spans, width, _SMALL_ROWS)
+    return sections([("Equity and drawdown", lines)], width) + _small_charts(
+        spans, width, _SMALL_ROWS
+    )
 
 
-def _abreast(
+def _small_charts(
     spans: Iterable[tuple[Performance, BacktestSummary]], width: int, rows: int
 ) -> list[Line]:
     """Small equity curves, side by side."""

@@ -34,12 +34,12 @@ def box(
 
 def _rule(corners: str, start: Line, end: Line, width: int, edge: str) -> Line:
     room = width - SIDES
-    start = _set_in(start, room)
-    end = _set_in(end, room - width_of(start) - 1)
+    start = _padded(start, room)
+    end = _padded(end, room - width_of(start) - 1)
     middle = say("─" * (room - width_of(start) - width_of(end)), edge)
     return say(corners[0] + "─", edge) + start + middle + end + say("─" + corners[1], edge)
 
 
-def _set_in(label: Line, room: int) -> Line:
+def _padded(label: Line, room: int) -> Line:
     size = min(width_of(label), room - 2)
     return say(" ") + fit(label, size) + say(" ") if size > 0 else BLANK

@@ -5,8 +5,8 @@ from datetime import date
 
 from console.draw.charts import BraillePlot
 from console.draw.line import Line
-from console.text import money, signed_money
 from engine.api.views import Point, fall_words, falls_pct
+from engine.common.figures import money, signed_money
 
 _GUTTER = 12
 _YEAR_CELLS = 6

@@ -6,6 +6,7 @@ from console.draw.charts import bar
 from console.draw.line import BLANK, Line, beside, join, say, wrap
 from console.draw.marks import RESULTS, age
 from console.draw.table import Column, table
+from console.wording import is_objection
 from engine.api.views import GateView
 
 HEADROOM_CELLS = 5
@@ -47,16 +48,12 @@ def tightest_first(gates: Sequence[GateView]) -> list[GateView]:
     return sorted(gates, key=rank)
 
 
-def objects(gate: GateView) -> bool:
-    return gate.result in ("deny", "clamp", "warn")
-
-
 def is_near(gate: GateView) -> bool:
     return gate.headroom is not None and gate.headroom < _NEAR
 
 
 def objections(gates: Sequence[GateView]) -> list[GateView]:
-    return tightest_first([gate for gate in gates if objects(gate)])
+    return tightest_first([gate for gate in gates if is_objection(gate)])
 
 
 def sentence(gate: GateView, width: int, most: int = 0) -> list[Line]:
@@ -87,7 +84,7 @@ def every_gate(gates: Sequence[GateView], width: int) -> list[Line]:
     used = sum(len(text) for text, _ in head)
     lines = [head]
     for gate, line in zip(ordered, figures, strict=True):
-        look = RESULTS[gate.result][1] if objects(gate) else "muted"
+        look = RESULTS[gate.result][1] if is_objection(gate) else "muted"
         if width - used >= 40:
             lines += beside([line], wrap(gate.reason, width - used - 3, look), used)
         else:

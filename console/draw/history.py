@@ -5,9 +5,9 @@ from datetime import datetime
 
 from console.draw.line import Line, flow, labelled, say, wrap
 from console.draw.marks import moment
-from console.text import UNKNOWN, new_york, quantity
-from console.wording import is_spot, priced
+from console.wording import filled_qty, is_spot, order_limit, priced
 from engine.api.views import EventView, OrderView
+from engine.common.figures import UNKNOWN, new_york
 
 KIND_LOOKS = {
     "operator": "accent",
@@ -27,16 +27,6 @@ _STATE_LOOKS = {
 
 def order_state(order: OrderView) -> Line:
     return say(order.state.upper(), _STATE_LOOKS.get(order.state, "warn"))
-
-
-def filled(order: OrderView) -> str:
-    return f"{quantity(order.filled_qty)}/{quantity(order.qty)}"
-
-
-def limit(order: OrderView) -> str:
-    if order.stop:
-        return f"stop {priced(order, order.stop)}"
-    return "market" if order.limit is None else priced(order, order.limit)
 
 
 def against(order: OrderView, benchmark: float | None) -> Line:
@@ -59,11 +49,11 @@ def _order(order: OrderView, now: datetime, width: int) -> list[Line]:
     """Our state beside the broker's, and the fill against the mid and natural prices."""
     what = (
         say(f"{moment(order.at, now)}  ", "muted") + say(order.purpose, "bold"),
-        order_state(order) + say(f" {filled(order)}"),
+        order_state(order) + say(f" {filled_qty(order)}"),
         labelled("broker says", order.broker_status or "nothing yet"),
     )
     figures = [
-        labelled("Limit", limit(order)),
+        labelled("Limit", order_limit(order)),
         labelled("Fill", priced(order, order.filled_price), "bold"),
     ]
     for name, benchmark in (("Mid", order.mid), ("Natural", order.natural)):

@@ -1,16 +1,16 @@
 """A line of the screen: spans of text, each with a look such as "good bold" or "on surface".
 
 No text is ever parsed as markup, and every line passes through `fit` on its way to the terminal,
-which disarms control characters. A look that holds "@y" makes a click on its span press y.
+which spells out control characters. A look that holds "@y" makes a click on its span press y.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from console.text import plain
+from engine.common.text import plain
 
 Span = tuple[str, str]
 Line = tuple[Span, ...]
@@ -136,3 +136,21 @@ def heading(title: str, width: int) -> Line:
 
 def labelled(label: str, value: str, look: str = "") -> Line:
     return say(f"{label} ", "muted") + say(value, look)
+
+
+def each_labelled(named: Mapping[str, str]) -> list[Line]:
+    return [labelled(label, value) for label, value in named.items()]
+
+
+def labelled_texts(named: Iterable[tuple[str, str]], width: int) -> list[Line]:
+    """Each text after its label, on two lines at most."""
+    return [
+        line
+        for name, words in named
+        for line in wrap(words, width, lead=fit(say(name, "muted"), min(len(name), 20) + 1), most=2)
+    ]
+
+
+def refusal(words: str, width: int, most: int = 0) -> list[Line]:
+    """Why something cannot be done."""
+    return wrap(words, width, "bad bold", lead=say("✗ ", "bad bold"), most=most)

@@ -1,21 +1,17 @@
 """Signs and colours that mean the same everywhere. No state is told by colour alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from console.actions import Keymap, key_label
 from console.draw.charts import bar
-from console.draw.line import BLANK, Line, flow, join, labelled, say
-from console.text import duration, new_york, signed_money
-from engine.api.views import ExitView, GreeksView, PositionView, Status
+from console.draw.line import BLANK, Line, flow, join, labelled, say, wrap
+from console.wording import GATE_SIGNS
+from engine.api.views import AccountView, AlarmView, ExitView, GreeksView, PositionView, Status
+from engine.common.figures import duration, new_york, signed_money, signed_percent
 
-RESULTS = {
-    "pass": ("✓", "good"),
-    "clamp": ("↓", "warn"),
-    "warn": ("!", "warn"),
-    "deny": ("✗", "bad"),
-    "n/a": ("–", "muted"),
-}
+_GATE_LOOKS = {"pass": "good", "clamp": "warn", "warn": "warn", "deny": "bad", "n/a": "muted"}
+RESULTS = {result: (sign, _GATE_LOOKS[result]) for result, sign in GATE_SIGNS.items()}
 HEALTH = {
     "ok": ("●", "good"),
     "degraded": ("▲", "warn"),
@@ -68,6 +64,11 @@ def open_pnl(positions: Sequence[PositionView]) -> Line:
     )
 
 
+def day_pnl(label: str, account: AccountView) -> Line:
+    figures = f"{signed_money(account.day_pnl)} {signed_percent(account.day_pnl_pct)}"
+    return labelled(label, figures, sign_look(account.day_pnl))
+
+
 def tested(positions: Sequence[PositionView]) -> Line:
     count = sum(position.tested for position in positions)
     return say(f"▲ {count} tested", "warn bold") if count else BLANK
@@ -115,16 +116,16 @@ def moment(at: datetime, now: datetime) -> str:
     return new_york(at, "%H:%M:%S" if today else "%d %b %H:%M")
 
 
-def ahead(at: datetime, now: datetime) -> str:
+def time_until(at: datetime, now: datetime) -> str:
     left_s = (at - now).total_seconds()
     return f"{new_york(at, '%a %H:%M')}, in {duration(left_s)}" if left_s > 0 else "due now"
 
 
-def shut(status: Status) -> str:
+def closed_until(status: Status) -> str:
     """When the market opens, if nothing can trade until then."""
     if status.market_open or status.round_the_clock or status.next_bell is None:
         return ""
-    return f"Market closed; opens {ahead(status.next_bell, status.now)}."
+    return f"Market closed; opens {time_until(status.next_bell, status.now)}."
 
 
 def greek_figures(greeks: GreeksView) -> dict[str, str]:
@@ -141,3 +142,18 @@ def greek_figures(greeks: GreeksView) -> dict[str, str]:
 
 def greeks_line(greeks: GreeksView) -> Line:
     return join(labelled(letter, figure) for letter, figure in greek_figures(greeks).items())
+
+
+def standing_first(alarms: Iterable[AlarmView]) -> list[AlarmView]:
+    """The newest first, but those whose cause is over come last."""
+    return sorted(alarms, key=lambda alarm: (not alarm.over, alarm.at), reverse=True)
+
+
+def alarm_lines(alarm: AlarmView, now: datetime, width: int, most: int) -> list[Line]:
+    repeats = f" ×{alarm.count}" if alarm.count > 1 else ""
+    label = say(" ✓", "good") if alarm.over else chip(f"! ALARM{repeats}", "bad")
+    look = "muted" if alarm.over else "bad bold"
+    if alarm.key == "gap":  # It tells of the past, and nothing may be wrong now.
+        label, look = chip("! UNWATCHED", "warn"), "warn"
+    lead = label + say(f" {moment(alarm.at, now)} ", "muted")
+    return wrap(alarm.text, width, look, lead=lead, most=most)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from console.draw import gates
 from console.draw.line import BLANK, Line, first_fitting, fit, right, say, width_of
 from console.draw.marks import RESULTS, age, status_word
+from console.wording import is_objection
 from engine.api.views import GateColumn, GateView
 
 GAP = 2
@@ -61,7 +62,7 @@ def _open_lines(column: GateColumn, own: Sequence[GateView | None], cells: int) 
         if gate.brief:
             return row(gates.verdict(gate), gates.headroom(gate), since)
         # A gate with no figures says its reason instead.
-        reason = say(f" {gate.reason}", RESULTS[gate.result][1] if gates.objects(gate) else "muted")
+        reason = say(f" {gate.reason}", RESULTS[gate.result][1] if is_objection(gate) else "muted")
         return fit(gates.sign(gate) + reason, cells - ages) + right(since, ages)
 
     head = row(

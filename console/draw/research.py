@@ -10,8 +10,9 @@ from console.draw.charts import BraillePlot
 from console.draw.line import BLANK, Line, fit, flow, heading, labelled, say, wrap
 from console.draw.marks import moment, sign_look
 from console.draw.trade import quoted
-from console.text import money, new_york
+from console.wording import digest_author, digest_title, note_subjects
 from engine.api.views import ClaimView, DigestView, NoteDetail, NoteRow, ReadingView
+from engine.common.figures import money, new_york
 
 _STATUS_LOOKS = {"active": "good", "disputed": "warn", "fresh": "good", "unavailable": "warn"}
 _LEAD = re.compile(r" *(?:(?:[-*+>]|\d{1,3}[.)]) )?")
@@ -43,7 +44,7 @@ def note(shown: NoteDetail, width: int) -> list[Line]:
         "written": new_york(shown.authored_at, "%d %b %Y"),
         "stale from": new_york(shown.stale_at, "%d %b %Y") if shown.stale_at else "",
         "disputed by": numbered(shown.disputed_by),
-        "about": ", ".join((*shown.symbols, *shown.asset_classes)),
+        "about": note_subjects(shown),
         "tags": ", ".join(shown.tags),
     }
     facts = [status(shown), *[say("PINNED", "accent")] * shown.pinned]
@@ -53,11 +54,10 @@ def note(shown: NoteDetail, width: int) -> list[Line]:
 
 
 def digest(shown: DigestView, now: datetime, width: int) -> list[Line]:
-    made = f"by {shown.model}" if shown.model else "cleared"
-    facts = [f"version {shown.version}", made, moment(shown.at, now)]
+    facts = [f"version {shown.version}", digest_author(shown), moment(shown.at, now)]
     facts += [f"uncited claims dropped: {shown.claims_dropped}"] * bool(shown.claims_dropped)
     facts += [f"notes shortened to fit: {shown.notes_cut}"] * bool(shown.notes_cut)
-    lines = [heading(f"{shown.symbol} brief" if shown.symbol else "Macro view", width)]
+    lines = [heading(digest_title(shown), width)]
     lines += wrap(" · ".join(facts), width, "muted")
     for section, claims in groupby(shown.claims, key=lambda claim: claim.section):
         lines.append(say(section.capitalize(), "bold"))

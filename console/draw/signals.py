@@ -1,13 +1,23 @@
-"""The case for a long option: its signal, its lane's notes, its reviews and cautions."""
+"""What stands behind a proposal: its signal, its reviews, and the cautions to read first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from console import wording
-from console.draw.line import BLANK, Line, fit, flow, join, labelled, say, wrap
+from console.draw.line import (
+    BLANK,
+    Line,
+    each_labelled,
+    flow,
+    join,
+    labelled,
+    labelled_texts,
+    say,
+    wrap,
+)
 from console.draw.marks import chip
 from console.draw.trade import quotation, quoted
-from console.text import new_york, signed_money
 from engine.api.views import DecisionDetail, ParkedView, ReviewView, SignalView
+from engine.common.figures import new_york, signed_money
 
 _VERDICTS = {
     "confirm": ("✓", "good"),
@@ -18,12 +28,8 @@ _VERDICTS = {
 }
 
 
-def figures(named: Mapping[str, str]) -> list[Line]:
-    return [labelled(name, figure) for name, figure in named.items()]
-
-
 def levels(signal: SignalView | None, width: int) -> list[Line]:
-    return flow(figures(wording.levels(signal)), width, "  ") if signal else []
+    return flow(each_labelled(wording.levels(signal)), width, "  ") if signal else []
 
 
 def whole_signal(signal: SignalView | None, width: int) -> list[Line]:
@@ -33,22 +39,14 @@ def whole_signal(signal: SignalView | None, width: int) -> list[Line]:
     return [
         say(signal.structure, "bold") + say(bar, "muted"),
         *levels(signal, width),
-        *flow(figures(wording.indicators(signal)), width, "  "),
+        *flow(each_labelled(wording.indicators(signal)), width, "  "),
     ]
 
 
-def notes(named: Sequence[tuple[str, str]], width: int) -> list[Line]:
-    return [
-        line
-        for name, words in named
-        for line in wrap(words, width, lead=fit(say(name, "muted"), min(len(name), 20) + 1), most=2)
-    ]
-
-
-def grounds(made: ParkedView | DecisionDetail, width: int) -> list[Line]:
-    named = wording.grounds(made)
+def main_inputs(made: ParkedView | DecisionDetail, width: int) -> list[Line]:
+    named = wording.main_inputs(made)
     woken = [("Woken by", named.pop("Woken by"))] if "Woken by" in named else []
-    return notes(woken, width) + flow(figures(named), width, "  ")
+    return labelled_texts(woken, width) + flow(each_labelled(named), width, "  ")
 
 
 def labels(parked: ParkedView) -> Line:
@@ -91,8 +89,8 @@ def verdicts(reviews: Sequence[ReviewView], width: int) -> list[Line]:
     return flow(map(_verdict, reviews), width, "  ")
 
 
-def last_word(reviews: Sequence[ReviewView], width: int, most: int) -> list[Line]:
-    """The reasoning of the review that counts."""
+def binding_reasoning(reviews: Sequence[ReviewView], width: int, most: int) -> list[Line]:
+    """The reasoning of the last review that can veto."""
     binding = [review for review in reviews if review.binding and review.verdict != "failed"]
     return quotation(binding[-1].role, binding[-1].reasoning, width, most) if binding else []
 

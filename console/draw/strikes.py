@@ -7,10 +7,9 @@ from functools import lru_cache
 
 from console.draw.line import BLANK, Line, fit, flow, labelled, right, say, under
 from console.draw.marks import age
-from console.text import UNKNOWN, quantity
 from engine.api.registry import ChainView, OptionQuote, StrikeRow
 from engine.api.views import Board
-from engine.common.figures import counted
+from engine.common.figures import UNKNOWN, counted, quantity
 
 WIDTH = 76
 HEAD = 2  # lines above the first strike

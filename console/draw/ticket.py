@@ -1,7 +1,7 @@
 """A ticket's figures. The payoff takes the room that the others leave."""
 
 from console import wording
-from console.draw import gates, signals, trade
+from console.draw import gates, trade
 from console.draw.line import (
     BLANK,
     Line,
@@ -9,6 +9,8 @@ from console.draw.line import (
     first_fitting,
     flow,
     labelled,
+    labelled_texts,
+    refusal,
     rewrap,
     say,
     width_of,
@@ -29,7 +31,7 @@ def ticket_lines(view: DraftView, width: int, height: int, *, all_gates: bool) -
     ticket = view.ticket
     if ticket is None or ticket.trade is None:
         why = ticket.objection if ticket else view.problem
-        return wrap(why, width, "bad bold", lead=say("✗ ", "bad bold"))
+        return refusal(why, width)
     made, roomy = ticket.trade, height >= _ROOMY
     head = _head(view, ticket, made, width)
     if all_gates:
@@ -43,7 +45,7 @@ def ticket_lines(view: DraftView, width: int, height: int, *, all_gates: bool) -
     )
     terms = [term for term in wording.terms(made) if roomy or term[0] in _ROLL_TERMS]
     above = [*head, *flow(stakes, width), *gap, *_price(view, made, width), *gap]
-    above += [*signals.notes(terms, width), *_gates(ticket, width, 0 if roomy else 1), *gap]
+    above += [*labelled_texts(terms, width), *_gates(ticket, width, 0 if roomy else 1), *gap]
     below = [*gap, *trade.odds(made, width)]
     below += [trade.outcomes(made.economics, width)] if roomy and made.economics else []
     below += [*gap, *(trade.impact_lines(made.impact, width) if made.impact else ())]

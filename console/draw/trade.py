@@ -9,7 +9,6 @@ from console.draw.charts import BraillePlot
 from console.draw.line import Line, first_fitting, flow, join, labelled, say, width_of, wrap
 from console.draw.marks import greek_figures, pnl
 from console.draw.table import Column, table
-from console.text import level, money, percent, signed_money
 from engine.api.views import (
     EconomicsView,
     Impact,
@@ -20,6 +19,7 @@ from engine.api.views import (
     TradeView,
     break_evens,
 )
+from engine.common.figures import level, money, percent, signed_money
 
 _STAKE_LOOKS = {
     "Credit": "good bold",

@@ -4,18 +4,18 @@ from datetime import datetime
 from functools import partial
 
 from console.draw import gates, history, signals, trade
-from console.draw.line import Line, flow, join, labelled, say, wrap
+from console.draw.line import Line, flow, join, labelled, labelled_texts, say, wrap
 from console.draw.marks import greeks_line, pnl, status_word
 from console.draw.sections import Section, columns, sections
 from console.draw.table import Column, table
 from console.overlays.overlay import Overlay, comments_section
-from console.text import money, new_york, price
 from console.widgets.canvas import AppContext
 from console.widgets.pane import PaneContents, Subject, empty
 from console.widgets.query import LatestQuery
-from console.wording import UNVALIDATED, is_spot, shown_to, terms
+from console.wording import UNVALIDATED, is_spot, other_inputs, terms
 from engine.api import registry
 from engine.api.views import Board, CommentView, DecisionDetail, TradeView
+from engine.common.figures import money, new_york, price
 
 _CHART_LINES = 8
 _RUNNER_UP_COLUMNS = (
@@ -43,7 +43,7 @@ class DecisionOverlay(Overlay):
         self._comments.want(registry.WhichComments(self._decision), board.last_event)
         detail, said = self._query.answer, self._comments.answer or []
         if detail is None:
-            return PaneContents(empty(width, height, self._query.problem or "Reading the ledger…"))
+            return empty(self._query.problem or "Reading the ledger…")
         corner = say(f"as decided {new_york(detail.at, '%a %d %b %H:%M:%S')} ET", "muted")
         now, version = board.status.now, (detail, said, width)
         return self.paged(lambda: _page(detail, said, now, width), version, height, corner)
@@ -73,7 +73,7 @@ def _page(detail: DecisionDetail, said: list[CommentView], now: datetime, width:
         *wrap(detail.reason, width),
         *comments_section(said, width),
         *sections([("Reviews", signals.whole_reviews(detail.reviews, width))], width),
-        *columns(partial(_trade, detail.trade), partial(_case, detail), width),
+        *columns(partial(_trade, detail.trade), partial(_reasons, detail), width),
         *columns(
             lambda half: [("Orders", history.orders(detail.orders, now, half))],
             lambda half: [("Timeline", history.timeline(detail.timeline, half))],
@@ -91,7 +91,7 @@ def _trade(view: TradeView | None, width: int) -> list[Section]:
         *trade.legs_table(view, width),
         *flow(trade.stakes(view, view.qty) + trade.prices(view), width),
         *([greeks_line(view.greeks)] if view.greeks and not is_spot(view) else []),
-        *signals.notes(terms(view), width),
+        *labelled_texts(terms(view), width),
     ]
     payoff = () if is_spot(view) else view.payoff
     chart = trade.payoff_chart(payoff, view.spot, view.signal, width, _CHART_LINES)
@@ -99,12 +99,12 @@ def _trade(view: TradeView | None, width: int) -> list[Section]:
     return [("Trade", order), ("Payoff at expiry", chart), ("Portfolio, before and after", impact)]
 
 
-def _case(detail: DecisionDetail, width: int) -> list[Section]:
+def _reasons(detail: DecisionDetail, width: int) -> list[Section]:
     bullet = say("• ", "muted")
     brief = [line for fact in detail.brief for line in wrap(fact, width, lead=bullet)]
-    brief += signals.notes(shown_to(detail), width)
+    brief += labelled_texts(other_inputs(detail), width)
     proposal = wrap(detail.intent, width) if detail.intent else []
-    proposal += signals.grounds(detail, width)
+    proposal += signals.main_inputs(detail, width)
     proposal += trade.quotation(detail.proposer, detail.thesis, width)
     proposal += trade.quotation("wrong if", detail.invalidation, width)
     signal = signals.whole_signal(detail.signal, width)

@@ -8,9 +8,9 @@ from textual.message import Message
 
 from console.draw.line import Line, say, wrap
 from console.draw.sections import sections
-from console.text import new_york
 from console.widgets.pane import Pane
 from engine.api.views import CommentView
+from engine.common.figures import new_york
 
 
 class Overlay(Pane):

@@ -6,18 +6,18 @@ from datetime import datetime
 from console import risk_words
 from console.draw import history, signals, trade
 from console.draw.charts import BraillePlot
-from console.draw.line import BLANK, Line, apart, flow, labelled, say, wrap
+from console.draw.line import BLANK, Line, apart, each_labelled, flow, labelled, say, wrap
 from console.draw.marks import age, exit_gauge, greeks_line, moment, pnl
 from console.draw.sections import Section, columns
 from console.overlays.overlay import Overlay, comments_section
 from console.panes.positions import actions_on
-from console.text import money, new_york, signed_money
 from console.widgets.canvas import AppContext
 from console.widgets.pane import PaneContents, Subject, empty
 from console.widgets.query import LatestQuery
 from console.wording import cycle, exit_plan, is_spot, past_roll, pnl_name, sized
 from engine.api import registry
 from engine.api.views import Board, CommentView, PositionDetail, position_columns
+from engine.common.figures import money, new_york, signed_money
 
 _GUTTER = 9
 
@@ -43,12 +43,8 @@ class PositionOverlay(Overlay):
         self._comments.want(registry.WhichComments(self._position), board.last_event)
         detail, said = self._query.answer, self._comments.answer or []
         if detail is None:
-            return PaneContents(
-                empty(width, height, self._query.problem or "Reading the position…")
-            )
-        corner = age(detail.position.age_s, stale=detail.position.stale)
-        if self._query.problem:
-            corner = say(f"✗ {self._query.problem}", "bad")
+            return empty(self._query.problem or "Reading the position…")
+        corner = self._query.failure or age(detail.position.age_s, stale=detail.position.stale)
         now, chart_lines = board.status.now, max(height // 3, 7)
         version = detail, said, width, chart_lines
         return self.paged(
@@ -74,13 +70,13 @@ def _page(
         ),
         *([labelled("Max profit", money(held.max_profit))] if held.max_profit else []),
         *([labelled("Events", ", ".join(held.events), "accent")] if held.events else []),
-        *signals.figures(cycle(held)),
+        *each_labelled(cycle(held)),
         *([labelled("Fees so far", money(held.fees, 2))] if held.fees else []),
         *([labelled("Lane", held.lane)] if held.lane else []),
         *([greeks_line(held.greeks)] if held.greeks and not spot else []),
     ]
 
-    def standing(width: int) -> list[Section]:
+    def at_present(width: int) -> list[Section]:
         return [
             (
                 "Payoff at expiry",
@@ -91,7 +87,7 @@ def _page(
             ("Quote" if spot else "Legs", trade.legs_table(held, width)),
         ]
 
-    def story(width: int) -> list[Section]:
+    def so_far(width: int) -> list[Section]:
         return [
             ("P&L if closed at once", _path(detail, now, width, chart_lines)),
             ("P&L explained", _explained(detail, width)),
@@ -102,7 +98,7 @@ def _page(
 
     note = wrap(held.note, width, "warn") if held.note else []
     comments = comments_section(said, width)
-    return [*flow(facts, width), *note, *comments, *columns(standing, story, width)]
+    return [*flow(facts, width), *note, *comments, *columns(at_present, so_far, width)]
 
 
 def _orders(detail: PositionDetail, now: datetime, width: int) -> list[Line]:

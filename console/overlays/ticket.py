@@ -4,21 +4,22 @@ import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import date
 from functools import partial
-from typing import Literal
 
 from msgspec.structs import replace
 
-from console.commands import TradingCommands
 from console.dialogs.forms import Prompt
 from console.dialogs.search import Command, CommandPalette
+from console.dialogs.trades import SIDES, Side, next_side
 from console.draw import strikes
 from console.draw.line import BLANK, Line, beside, centre, say, wrap
 from console.draw.marks import key_hints
 from console.draw.ticket import ticket_lines
+from console.feed import NO_ANSWER
 from console.layout import LayoutScreen
 from console.overlays.overlay import Overlay
 from console.panes.chain import ChainPane
-from console.widgets.pane import FAR, PaneContents, empty
+from console.sending import park
+from console.widgets.pane import FAR, PaneContents, centred_words, empty
 from console.widgets.query import EngineQuery, LatestQuery, risk_version
 from console.wording import typed_price
 from engine.api import registry
@@ -30,7 +31,6 @@ _GAP = 3
 _BOTH_FIT = strikes.WIDTH + _GAP + 66
 # An answer that comes sooner than this would only make the faded figures flicker.
 _FADE_AFTER_S = 0.15
-_SIDES: tuple[Literal["put", "call"] | None, ...] = None, "put", "call"
 
 
 class TicketOverlay(Overlay):
@@ -51,7 +51,7 @@ class TicketOverlay(Overlay):
         # Reading the chain keeps the quotes that a key needs fresh in the engine.
         self._chain = LatestQuery(self, registry.CHAIN)
         self._in_view: tuple[str, date] | None = None
-        self._side = _SIDES[0]
+        self._side: Side | None = None
         self._answers = 0
         self._stepped_at = 0.0
         self._refused = ""
@@ -67,7 +67,7 @@ class TicketOverlay(Overlay):
         if self.view is None and view.two_sided and view.ticket and view.ticket.trade:
             # A roll of one side goes on moving only that side.
             rights = {leg.right for leg in view.ticket.trade.legs}
-            self._side = next((side for side in _SIDES if rights == {side}), None)
+            self._side = next((side for side in SIDES if rights == {side}), None)
         self.view, self._preview.problem = view, ""
         self.draft = replace(view.draft, steps=self.draft.steps[len(asked.steps) :])
         if asked.steps:
@@ -112,7 +112,7 @@ class TicketOverlay(Overlay):
             "type_limit": self._ask_limit,
             "structure": partial(choose_structure, self._layout, self._reshape),
             "side": self._next_side,
-            "zoom": self._fold,
+            "zoom": self._toggle_gates,
             "details": self._submit,
             "ticket": lambda: None,
         }
@@ -127,9 +127,9 @@ class TicketOverlay(Overlay):
     def _next_side(self) -> None:
         if not (self._two_sided() or self._side):
             raise PounceError("Only a trade with both puts and calls has a side to choose.")
-        self._side = _SIDES[(_SIDES.index(self._side) + 1) % len(_SIDES)]
+        self._side = next_side(SIDES, self._side)
 
-    def _fold(self) -> None:
+    def _toggle_gates(self) -> None:
         self._all_gates, self.top = not self._all_gates, 0
 
     def _ask_limit(self) -> None:
@@ -159,7 +159,7 @@ class TicketOverlay(Overlay):
         if self._parking:
             return
         if not self.feed.live or self._preview.problem:
-            why = self._preview.problem or "The engine does not answer."
+            why = self._preview.problem or NO_ANSWER
             self._layout.tell(f"Nothing was parked. {why}", failed=True)
         elif self.view is None or not self.current:
             self._parks_when_priced = True
@@ -168,11 +168,10 @@ class TicketOverlay(Overlay):
             self._layout.tell(f"Nothing was parked. {why}", failed=True)
         else:
             self._parking = True
-            commands = TradingCommands(self._layout)
             if self.draft.trade:
-                commands.park(registry.TRADE, self.draft.trade, self._parked)
+                park(self._layout, registry.TRADE, self.draft.trade, self._parked)
             elif self.draft.roll:
-                commands.park(registry.ROLL, self.draft.roll, self._parked)
+                park(self._layout, registry.ROLL, self.draft.roll, self._parked)
 
     def _parked(self, taken: bool) -> None:
         self._parking = False
@@ -187,7 +186,7 @@ class TicketOverlay(Overlay):
         view, problem = self.view, self._preview.problem
         if view is None or problem:
             what = "It cannot be priced." if problem else "Pricing…"
-            return PaneContents(empty(width, height, what, problem))
+            return empty(what, problem)
         keys = self._keys(width)
         height -= len(keys)
         table: list[Line] = []
@@ -208,7 +207,7 @@ class TicketOverlay(Overlay):
     def _strikes(self, view: DraftView, board: Board, height: int) -> list[Line]:
         chain, order = self._chain.answer, view.draft.trade or view.draft.roll
         if not (chain and order and (chain.underlying, chain.expiry) == self._in_view):
-            return empty(strikes.WIDTH, height, self._chain.problem or "Reading the chain…")
+            return centred_words(strikes.WIDTH, height, self._chain.problem or "Reading the chain…")
         head, legs = strikes.heading(chain, strikes.WIDTH), {*order.sell, *order.buy}
         wanted = [
             row.strike

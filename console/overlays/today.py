@@ -9,11 +9,11 @@ from console.draw.sections import Section, columns
 from console.overlays.overlay import Overlay
 from console.widgets.canvas import AppContext
 from console.widgets.pane import PaneContents, empty
-from console.widgets.query import LatestQuery
+from console.widgets.query import LatestQuery, every
 from engine.api import registry
 from engine.api.views import Board, Happening, Item, Today
 
-_REFRESH_S = 10  # real seconds
+_REFRESH_S = 10
 _WHAT_CELLS, _LANE_CELLS = 10, 16
 _LOOKS = {
     **dict.fromkeys(("assigned", "breaker", "halt", "gap", "alarm"), "bad bold"),
@@ -44,12 +44,11 @@ class TodayOverlay(Overlay):
         self.title, self.top = titles[(titles.index(self.title) + columns) % len(titles)], 0
 
     def contents(self, board: Board, width: int, height: int) -> PaneContents:
-        period, status = self._periods[self.title], board.status
-        tick = status.now.timestamp() / max(status.speed, 1) // _REFRESH_S
-        self._query.want(period, (board.last_event, tick))
+        period = self._periods[self.title]
+        self._query.want(period, (board.last_event, every(board, _REFRESH_S)))
         view = self._query.answer
         if self._query.problem or view is None or self._query.answered != period:
-            return PaneContents(empty(width, height, self._query.problem or "Reading the ledger…"))
+            return empty(self._query.problem or "Reading the ledger…")
         since = say(view.since_words, "muted")
         return self.paged(lambda: _page(view, width), (view, width), height, since)
 
@@ -70,7 +69,7 @@ def _page(view: Today, width: int) -> list[Line]:
         ]
 
     def past(width: int) -> list[Section]:
-        lines = [line for each in reversed(view.happened) for line in _told(each, view, width)]
+        lines = [line for each in reversed(view.happened) for line in _happening(each, view, width)]
         if view.earlier:
             lines.append(say(f"{view.earlier:,} earlier ones are left out.", "muted"))
         return [("What happened, newest first", lines)]
@@ -83,7 +82,7 @@ def _items(items: Sequence[Item], width: int, mark: str) -> list[Line]:
     return [x for each in items for x in wrap(f"{each.text}.", width, lead=say(mark, "warn bold"))]
 
 
-def _told(each: Happening, view: Today, width: int) -> list[Line]:
+def _happening(each: Happening, view: Today, width: int) -> list[Line]:
     what = fit(say(each.what, _LOOKS.get(each.what, "muted")), _WHAT_CELLS)
     lead = say(f"{moment(each.at, view.now)} ", "muted") + what
     look = "" if each.pnl is None else sign_look(each.pnl)

@@ -6,12 +6,12 @@ from functools import lru_cache
 from console import risk_words
 from console.draw.charts import BraillePlot, area, bar
 from console.draw.line import BLANK, Line, apart, fit, join, labelled, right, say
-from console.draw.marks import age, pressure_look, sign_look
-from console.text import money, signed_money, signed_percent
+from console.draw.marks import age, day_pnl, pressure_look, sign_look
 from console.widgets.canvas import AppContext
 from console.widgets.pane import Pane, PaneContents, empty
 from console.widgets.query import LatestQuery, risk_version
 from engine.api.views import RISK, AccountView, Board, Budget, WhatIf
+from engine.common.figures import money, signed_money
 
 _LEAST_SPAN = 0.001  # of equity, so that a move of a few dollars looks as small as it is
 _PLOT_LINES = 3  # with fewer, columns read better than dots
@@ -28,11 +28,10 @@ class AccountPane(Pane):
         account = board.account
         if account is None:
             then = "Its figures appear when the broker answers."
-            return PaneContents(empty(width, height, "The account has not been read yet.", then))
-        day = f"{signed_money(account.day_pnl)} {signed_percent(account.day_pnl_pct)}"
+            return empty("The account has not been read yet.", then)
         head = apart(
             say(money(account.equity), "bold"),
-            labelled("today", day, sign_look(account.day_pnl)),
+            day_pnl("today", account),
             width,
         )
         names = max((len(budget.name) for budget in account.budgets), default=0)

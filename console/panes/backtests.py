@@ -12,7 +12,7 @@ from console.draw.table import Column
 from console.overlays.overlay import Opened, Overlay
 from console.widgets.canvas import AppContext
 from console.widgets.pane import PaneContents, empty
-from console.widgets.query import LatestQuery
+from console.widgets.query import LatestQuery, every
 from console.widgets.rows import RowsPane
 from engine.api import registry, views
 from engine.api.registry import Capability
@@ -22,7 +22,7 @@ from engine.common.errors import PounceError
 A = TypeVar("A", bound=Struct)
 R = TypeVar("R")
 
-_EVERY_S = 15  # real seconds, since runs are made by another process
+_EVERY_S = 15  # Runs are made by another process, so no event tells of one.
 
 
 class RunOverlay(Overlay, Generic[A, R]):
@@ -45,7 +45,7 @@ class RunOverlay(Overlay, Generic[A, R]):
     def contents(self, board: Board, width: int, height: int) -> PaneContents:
         self._query.want(self._args)
         if (answer := self._query.answer) is None:
-            return PaneContents(empty(width, height, self._query.problem or "Reading…"))
+            return empty(self._query.problem or "Reading…")
         return self.paged(lambda: self._write(answer, width), (answer, width), height, self._corner)
 
 
@@ -113,14 +113,14 @@ class BacktestsPane(RowsPane[BacktestSummary]):
         )
 
     def contents(self, board: Board, width: int, height: int) -> PaneContents:
-        status, query = board.status, self._query
-        query.want(registry.Nothing(), status.now.timestamp() / max(status.speed, 1) // _EVERY_S)
+        query = self._query
+        query.want(registry.Nothing(), every(board, _EVERY_S))
         if query.answer is None:
-            return PaneContents(empty(width, height, query.problem or "Reading…"))
+            return empty(query.problem or "Reading…")
         if (run := self.selection()) is None:
             then = "`pounce-console backtest --demo` runs one with no data."
-            return PaneContents(empty(width, height, "No backtest has been run.", then))
-        corner = say(f"✗ {query.problem}", "bad") if query.problem else BLANK
+            return empty("No backtest has been run.", then)
+        corner = query.failure
         if self._marked:
             key = self.keymap.label("compare") or "the palette"
             corner = say(f"choose another, and {key} compares it with {self._marked.id}", "accent")

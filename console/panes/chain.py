@@ -9,7 +9,6 @@ from console.draw.charts import BraillePlot
 from console.draw.line import BLANK, Line, apart, beside, flow, join, labelled, say, under, wrap
 from console.draw.marks import key_hints, pnl
 from console.draw.table import Column
-from console.text import UNKNOWN, money, percent
 from console.widgets.canvas import AppContext
 from console.widgets.pane import PaneContents, empty
 from console.widgets.query import EngineQuery, risk_version
@@ -18,6 +17,7 @@ from engine.api import registry
 from engine.api.registry import ChainView, Draft, OptionQuote, Step, Trade
 from engine.api.views import Board, ScanExpiry, ScanSpread
 from engine.common.errors import PounceError
+from engine.common.figures import UNKNOWN, money, percent
 
 _GUTTER = 7
 _GAP = 3
@@ -78,7 +78,10 @@ class ChainPane(RowsPane[ScanSpread]):
         return item.right, item.short, item.long
 
     def actions(self) -> Mapping[str, Callable[[], object]]:
-        own: dict[str, Callable[[], object]] = {"ranked": self._turn, "side": self._flip}
+        own: dict[str, Callable[[], object]] = {
+            "ranked": self._toggle_ranked,
+            "side": self._toggle_side,
+        }
         own |= {side: partial(self._pick, side) for side in self._picked}
         if any(self._picked.values()):
             own["back"] = self._drop_picks
@@ -87,10 +90,10 @@ class ChainPane(RowsPane[ScanSpread]):
     def _drop_picks(self) -> None:
         self._picked = {"sell": [], "buy": []}
 
-    def _turn(self) -> None:
+    def _toggle_ranked(self) -> None:
         self._ranked = not self._ranked
 
-    def _flip(self) -> None:
+    def _toggle_side(self) -> None:
         self._other_side = not self._other_side
 
     def _shown(self) -> ChainView:
@@ -122,7 +125,7 @@ class ChainPane(RowsPane[ScanSpread]):
             picked[:] = [each for each in picked if each != symbol]
             picked += [symbol] * count * (name == side)
 
-    def draft(self, structure: str = "") -> Draft:
+    def draft(self) -> Draft:
         """The ranked spread, or the legs that are picked, or a credit spread at the cursor."""
         chain, (sell, buy) = self._shown(), map(tuple, self._picked.values())
         if self._ranked:
@@ -130,10 +133,9 @@ class ChainPane(RowsPane[ScanSpread]):
             if not sell:
                 raise PounceError("There is no spread to open.")
         elif not (sell or buy):
-            sell = (self._option().symbol,)
-            structure = structure or f"{self._side(chain)}_credit_spread"
-        steps = (Step("structure", structure=structure),) if structure else ()
-        return Draft(Trade(sell=sell, buy=buy), steps=steps)
+            spread = Step("structure", structure=f"{self._side(chain)}_credit_spread")
+            return Draft(Trade(sell=(self._option().symbol,)), steps=(spread,))
+        return Draft(Trade(sell=sell, buy=buy))
 
     def _spread_legs(self, chain: ChainView) -> tuple[tuple[str, ...], tuple[str, ...]]:
         if (spread := self.selection()) is None:
@@ -184,9 +186,9 @@ class ChainPane(RowsPane[ScanSpread]):
         self._query.want(self._wanted, risk_version(board))
         chain, query = self.chain, self._query
         if query.problem:
-            return PaneContents(empty(width, height, "The chain could not be read.", query.problem))
+            return empty("The chain could not be read.", query.problem)
         if chain is None or query.answered is None or query.answered.symbol != symbol:
-            return PaneContents(empty(width, height, "Reading the chain from the broker…"))
+            return empty("Reading the chain from the broker…")
         corner = strikes.quotes_age(chain, board)
         if (wanted := self._wanted.expiry) and wanted != chain.expiry:
             corner = say(f"reading {wanted.day} {wanted:%b}…", "warn bold")

@@ -10,6 +10,7 @@ from console.draw.marks import age
 from console.widgets.canvas import AppContext
 from console.widgets.pane import PaneContents, Subject, empty, overflow
 from console.widgets.rows import RowsPane
+from console.wording import is_objection
 from engine.api.views import Board, GateColumn, GateView
 
 _WIDEST_TITLE = 22
@@ -65,9 +66,7 @@ class GatesPane(RowsPane[GateView]):
 
     def contents(self, board: Board, width: int, height: int) -> PaneContents:
         if not board.gates:
-            return PaneContents(
-                empty(width, height, "No gate has run yet.", "They run at the first look.")
-            )
+            return empty("No gate has run yet.", "They run at the first look.")
         columns = _columns(board)
         opened = columns[self._open(columns)]
         self._rows = _ordered(opened, columns)
@@ -81,7 +80,7 @@ class GatesPane(RowsPane[GateView]):
         if (
             chosen
             and chosen in opened.gates
-            and (self.active or (chosen.brief and gates.objects(chosen)))
+            and (self.active or (chosen.brief and is_objection(chosen)))
         ):
             reason = gates.sentence(chosen, width, 2)
         shown = self.window(1, height - 1 - (2 if self.active else len(reason) + bool(folded)))
@@ -101,9 +100,11 @@ class GatesPane(RowsPane[GateView]):
         rows += folded if len(rows) + len(folded) + len(reason) <= height else folded[:1]
         body = [*rows, *[BLANK] * (height - len(rows) - len(reason)), *reason]
         corner = join([gates.tally(opened.gates), age(opened.age_s)], " · ")
-        return PaneContents(body, corner, self._hidden(opened, len(shown)), self.selected_line())
+        return PaneContents(
+            body, corner, self._gates_below(opened, len(shown)), self.selected_line()
+        )
 
-    def _hidden(self, opened: GateColumn, shown: int) -> Line:
+    def _gates_below(self, opened: GateColumn, shown: int) -> Line:
         below = self._rows[self.top + shown :]
         calm = below and not gates.objections([gate for gate in below if gate in opened.gates])
         return overflow(self.top, len(below)) + (
@@ -125,7 +126,7 @@ def _folded(
     rows: Sequence[GateView], opened: GateColumn, columns: Sequence[GateColumn], width: int
 ) -> tuple[list[GateView], list[Line]]:
     """The gates that object in any column or are near a limit, and a count of the rest."""
-    codes = {gate.code for column in columns for gate in column.gates if gates.objects(gate)}
+    codes = {gate.code for column in columns for gate in column.gates if is_objection(gate)}
     codes |= {gate.code for gate in opened.gates if gates.is_near(gate)}
     rest = [gate.title for gate in opened.gates if gate.result == "pass" and gate.code not in codes]
     words = f" {len(rest)} {'more' if codes else 'gates'} pass, none near its limit"

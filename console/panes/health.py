@@ -2,17 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 
-from console.draw.alarms import alarm_lines, gravest_first
 from console.draw.line import BLANK, Line, fit, flow, heading, labelled, right, say, wrap
-from console.draw.marks import HEALTH, age
+from console.draw.marks import HEALTH, age, alarm_lines, standing_first
 from console.draw.table import Column
-from console.text import money
 from console.widgets.canvas import AppContext
 from console.widgets.pane import PaneContents
 from console.widgets.query import EngineQuery
 from console.widgets.rows import RowsPane
 from engine.api import registry
 from engine.api.views import Board, Check, SettingView
+from engine.common.figures import money
 
 _LEAST_SETTINGS_LINES, _GLIMPSE_LINES = 8, 2
 _MOST_LINES = 4  # of one alarm or check
@@ -63,7 +62,7 @@ class HealthPane(RowsPane[SettingView]):
         # What is wrong comes before the settings, until the operator turns to those.
         turned = self.search or self.cursor() > 0
         room = max(height - (_LEAST_SETTINGS_LINES if turned else _GLIMPSE_LINES) - 1, 1)
-        above = [*_differences(self._settings, width), *_condition(board, width)][:room]
+        above = [*_differences(self._settings, width), *_engine_lines(board, width)][:room]
         above.append(heading("Settings, changed ones first", width))
         setting = self.selection()
         if setting is None:
@@ -80,7 +79,7 @@ def _differences(settings: Sequence[SettingView], width: int) -> list[Line]:
     return wrap(words, width, "warn", lead=say("! ", "warn bold"), most=2) if names else []
 
 
-def _condition(board: Board, width: int) -> list[Line]:
+def _engine_lines(board: Board, width: int) -> list[Line]:
     status = board.status
     facts = (
         labelled("Account", status.account),
@@ -91,11 +90,11 @@ def _condition(board: Board, width: int) -> list[Line]:
     )
     lines = [
         line
-        for alarm in gravest_first(board.alarms)
+        for alarm in standing_first(board.alarms)
         for line in alarm_lines(alarm, status.now, width, _MOST_LINES)
     ]
-    ailing_first = sorted(status.checks, key=lambda check: check.state in ("ok", "off"))
-    lines += [line for check in ailing_first for line in _check(check, width)]
+    failing_first = sorted(status.checks, key=lambda check: check.state in ("ok", "off"))
+    lines += [line for check in failing_first for line in _check(check, width)]
     return [*lines, *flow(facts, width), BLANK]
 
 

@@ -42,11 +42,11 @@ class MacroPane(Pane):
         self._notes.want(registry.NotePage(_MOST_NOTES, retired=True), version)
         macro, briefs, problem = self._macro.answer, self._briefs.answer, self._macro.problem
         if macro is None:
-            return PaneContents(empty(width, height, problem or "Reading the research…"))
+            return empty(problem or "Reading the research…")
         if macro.view is None and not (briefs and briefs.briefs):
             key = self.keymap.label("note")
             then = macro.status + f"\n{key} writes a note." * bool(key)
-            return PaneContents(empty(width, height, "There is no macro view yet.", then))
+            return empty("There is no macro view yet.", then)
         earlier = next((v for v in self._versions.answer or () if v.version == self._chosen), None)
         view, corner = earlier or macro.view, BLANK
         if view and macro.view:
@@ -54,7 +54,7 @@ class MacroPane(Pane):
             corner = say(f"NOT IN USE {words}", "warn bold") if earlier else say(words, "accent")
         said = wrap(macro.status, width, "warn") if macro.status else []
         shown = view, briefs, self._notes.answer, macro.status, width
-        corner = say(f"✗ {problem}", "bad") if problem else corner
+        corner = self._macro.failure or corner
         return self.paged(lambda: said + self._page(view, board, width), shown, height, corner)
 
     def _page(self, view: DigestView | None, board: Board, width: int) -> list[Line]:

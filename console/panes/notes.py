@@ -7,13 +7,14 @@ from console.draw.line import BLANK, Line, heading, say
 from console.draw.research import note, status
 from console.draw.table import Column
 from console.overlays.overlay import Overlay
-from console.text import new_york
 from console.widgets.canvas import AppContext
 from console.widgets.history import PAGE_ROWS, HistoryPane, Source
 from console.widgets.pane import PaneContents, empty
 from console.widgets.query import LatestQuery, research_version
+from console.wording import note_subjects
 from engine.api import registry
 from engine.api.views import Board, NoteRow
+from engine.common.figures import new_york
 
 
 class NoteOverlay(Overlay):
@@ -27,7 +28,7 @@ class NoteOverlay(Overlay):
     def contents(self, board: Board, width: int, height: int) -> PaneContents:
         self.note.want(registry.ById(self._number), research_version(board))
         if (shown := self.note.answer) is None:
-            return PaneContents(empty(width, height, self.note.problem or "Reading the note…"))
+            return empty(self.note.problem or "Reading the note…")
         title = say(shown.title, "bold")
         return self.paged(lambda: [title, *note(shown, width)], (shown, width), height)
 
@@ -71,7 +72,7 @@ class NotesPane(HistoryPane[NoteRow]):
             say(new_york(item.authored_at, "%d %b %y"), "muted"),
             status(item),
             say(" *" * item.pinned, "accent bold"),
-            say(", ".join((*item.symbols, *item.asset_classes))),
+            say(note_subjects(item)),
             say(", ".join(item.tags), "muted"),
             say(item.title, "muted" if item.status in ("stale", "retired") else ""),
         )

@@ -8,7 +8,7 @@ from console.draw.marks import moment
 from console.draw.table import Column
 from console.widgets.history import PAGE_ROWS, HistoryPane, Source
 from console.widgets.pane import Subject
-from console.wording import priced
+from console.wording import filled_qty, order_limit, priced
 from engine.api import registry
 from engine.api.views import Board, OrderView
 
@@ -51,8 +51,8 @@ class OrdersPane(HistoryPane[OrderView]):
             say("" if item.position_id is None else str(item.position_id), "muted"),
             say(item.purpose),
             say(item.title),
-            say(history.filled(item)),
-            say(history.limit(item)),
+            say(filled_qty(item)),
+            say(order_limit(item)),
             say(priced(item, item.filled_price), "bold"),
             history.against(item, item.mid),
             history.against(item, item.natural),

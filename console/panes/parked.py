@@ -4,13 +4,25 @@ from collections.abc import Hashable, Sequence
 from datetime import datetime
 
 from console.draw import gates, signals, trade
-from console.draw.line import BLANK, Line, apart, first_fitting, flow, join, labelled, say, width_of
-from console.draw.marks import age, ahead, greeks_line, shut
-from console.text import duration, money, price
+from console.draw.line import (
+    BLANK,
+    Line,
+    apart,
+    each_labelled,
+    first_fitting,
+    flow,
+    join,
+    labelled,
+    labelled_texts,
+    say,
+    width_of,
+)
+from console.draw.marks import age, closed_until, greeks_line, time_until
 from console.widgets.pane import PaneContents, Subject, empty
 from console.widgets.rows import RowsPane
-from console.wording import is_spot, levels, shown_to, terms
+from console.wording import is_spot, levels, other_inputs, terms
 from engine.api.views import Board, ParkedView
+from engine.common.figures import duration, money, price
 
 _MOST_LISTED = 3
 _CHART_LINES = 4  # the least that shows a payoff's shape
@@ -34,7 +46,7 @@ class ParkedPane(RowsPane[ParkedView]):
     def contents(self, board: Board, width: int, height: int) -> PaneContents:
         parked = self.selection()
         if parked is None:
-            return PaneContents(empty(width, height, "Nothing waits for you.", _next(board)))
+            return empty("Nothing waits for you.", _next(board))
         listed = self.window(0, min(len(board.parked), _MOST_LISTED))
         lines = [_listing(each, board.status.now, width) for each in listed]
         lines += (_spot_card if is_spot(parked.trade) else _card)(
@@ -63,7 +75,7 @@ def _card(parked: ParkedView, width: int, height: int) -> list[Line]:
     """The card's parts, in order. Each is added, by priority, while the chart still has room."""
     view, economics = parked.trade, parked.trade.economics
     words = min(max(height // 6, 1), 4)
-    reviewed = signals.last_word(parked.reviews, width, words)
+    reviewed = signals.binding_reasoning(parked.reviews, width, words)
     thesis = trade.quotation(parked.proposer, parked.thesis, width, words)
     doubt = trade.quotation("wrong if", parked.invalidation, width, 2)
     above = [
@@ -99,13 +111,13 @@ def _spot_card(parked: ParkedView, width: int, height: int) -> list[Line]:
         *flow(trade.stakes(view, parked.qty), width),
         *_objections(parked, width),
         *signals.levels(view.signal, width),
-        *signals.notes(view.notes, width),
-        *signals.grounds(parked, width),
+        *labelled_texts(view.notes, width),
+        *signals.main_inputs(parked, width),
     ]
-    reviewed = signals.last_word(parked.reviews, width, max((height - len(lines)) // 3, 1))
+    reviewed = signals.binding_reasoning(parked.reviews, width, max((height - len(lines)) // 3, 1))
     room = max(height - len(lines) - len(reviewed), 1)
     lines += trade.quotation(parked.proposer, parked.thesis, width, room) + reviewed
-    for more in (flow(trade.prices(view), width), signals.notes(shown_to(parked), width)):
+    for more in (flow(trade.prices(view), width), labelled_texts(other_inputs(parked), width)):
         if more and len(lines) + len(more) < height:
             lines += [BLANK, *more]
     return lines
@@ -128,12 +140,12 @@ def _labels(parked: ParkedView, width: int) -> list[Line]:
 def _stakes(parked: ParkedView, width: int) -> list[Line]:
     view = parked.trade
     stakes, worst = trade.stakes(view, parked.qty), labelled("at worst", price(view.worst_price))
-    named = signals.figures(levels(view.signal)) if view.signal else []
+    named = each_labelled(levels(view.signal)) if view.signal else []
     return [
         *(_labels(parked, width) if parked.reviews or signals.labels(parked) else []),
         *min(flow([*stakes, worst], width), flow(stakes, width), key=len),
         *([first_fitting(width, join(named), join(named[1:]))] if named else []),
-        *signals.notes(terms(view), width),
+        *labelled_texts(terms(view), width),
     ]
 
 
@@ -147,9 +159,9 @@ def _next(board: Board) -> str:
     status = board.status
     if status.state != "active":
         return f"No lane looks for a trade while {status.state}."
-    if closed := shut(status):
+    if closed := closed_until(status):
         return closed
     if status.shadow:
         return "In shadow mode, trades become shadow positions."
     looks = [lane.next_look for lane in board.why if lane.next_look]
-    return f"The next look is {ahead(min(looks), status.now)}." if looks else ""
+    return f"The next look is {time_until(min(looks), status.now)}." if looks else ""

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from itertools import accumulate
 
 from console.draw.line import BLANK, Line, beside, flow, heading, join, labelled, say
-from console.draw.marks import age, exit_gauge, greeks_line, open_pnl, pnl, shut, tested
+from console.draw.marks import age, closed_until, exit_gauge, greeks_line, open_pnl, pnl, tested
 from console.draw.table import Column, kept, laid_out
 from console.draw.trade import legs_table
 from console.widgets.canvas import AppContext
@@ -54,7 +54,7 @@ class PositionsPane(RowsPane[PositionView]):
 
     def _in_view(self, room: int) -> range:
         """The positions that fit in this many lines, with the selected one among them."""
-        ends = [0, *accumulate(map(lines_of, self.items()))]
+        ends = [0, *accumulate(map(row_count, self.items()))]
         cursor, count = self.cursor(), len(ends) - 1
         top = min(self.top, cursor, next(n for n, at in enumerate(ends) if ends[-1] - at <= room))
         while top < cursor and ends[cursor + 1] - ends[top] > room:
@@ -66,9 +66,9 @@ class PositionsPane(RowsPane[PositionView]):
     def contents(self, board: Board, width: int, height: int) -> PaneContents:
         position, held = self.selection(), board.positions
         if position is None:
-            return PaneContents(empty(width, height, "No positions.", _next(board)))
+            return empty("No positions.", _next(board))
         shown, figures = self._in_view(max(height - 1, 1)), position_columns(held)
-        self._lines = [n for n in shown for _ in range(lines_of(held[n]))]
+        self._lines = [n for n in shown for _ in range(row_count(held[n]))]
         columns = (
             Column("#", number=True),
             Column("Position"),
@@ -86,7 +86,7 @@ class PositionsPane(RowsPane[PositionView]):
             if len(more) >= room:
                 more = _in_brief(position, rest, width)
             if len(position.note) > widths[len(columns) - 1]:
-                more = [_outlook(position, board.status), *more]
+                more = [_next_cell(position, board.status), *more]
             body += [*[BLANK] * min(room - len(more), 1), *more[:room]]
         oldest = max((each.age_s for each in held if each.age_s is not None), default=None)
         quotes = age(oldest, stale=any(each.stale for each in held))
@@ -103,7 +103,7 @@ def actions_on(position: PositionView) -> tuple[str, ...]:
     return (*["roll"] * (position.dte is not None or position.cycle is not None), "close", "exits")
 
 
-def lines_of(position: PositionView) -> int:
+def row_count(position: PositionView) -> int:
     """A condor has a line for each side."""
     return 2 if len(position.shorts) == 2 and " P " in position.title else 1
 
@@ -112,7 +112,7 @@ def _rows(
     position: PositionView, figures: Sequence[PositionColumn], status: Status
 ) -> list[list[Line]]:
     look = "muted" if position.id is None else "warn bold" if position.tested else ""
-    split = lines_of(position) > 1
+    split = row_count(position) > 1
     puts, _, calls = position.title.partition(" P ")
     first = [
         say("▲" * position.tested, "warn bold") + say(str(position.id or ""), "muted"),
@@ -120,7 +120,7 @@ def _rows(
         + say(f"{puts} P" if split else position.title, look),
         say(position.lane or "", "muted"),
         *(_figure(column, position, 0 if split else None) for column in figures),
-        _outlook(position, status),
+        _next_cell(position, status),
     ]
     if not split:
         return [first]
@@ -140,7 +140,7 @@ def _figure(column: PositionColumn, position: PositionView, side: int | None) ->
     return say(" / ".join(column.parts(position)[own]), "warn bold" if marked else "")
 
 
-def _outlook(position: PositionView, status: Status) -> Line:
+def _next_cell(position: PositionView, status: Status) -> Line:
     if position.stale:
         return age(position.age_s, stale=True) + say(f" {position.note}", "warn")
     if position.resting:
@@ -149,7 +149,7 @@ def _outlook(position: PositionView, status: Status) -> Line:
         note = position.note.removeprefix(f"{position.state}: ")
         return say(position.state.upper(), "warn bold") + say(f" {note}", "muted")
     if position.note:
-        # That stops wait out each night is no warning.
+        # Stops are held every night, so that note is no warning.
         resting = not status.market_open and status.state != "halted"
         return say(position.note, "muted" if resting else "warn")
     if not position.exits or position.next != position.exits[0].text:
@@ -184,7 +184,7 @@ def _at_length(position: PositionView, rest: Sequence[PositionColumn], width: in
 
 def _next(board: Board) -> str:
     status = board.status
-    if closed := shut(status):
+    if closed := closed_until(status):
         return closed
     if status.shadow:
         return "A trade that passes shows here as a shadow position, with no order sent."

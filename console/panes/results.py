@@ -4,8 +4,8 @@ from datetime import date, timedelta
 
 from console.draw.line import BLANK, Line, heading, join, say, wrap
 from console.draw.table import Column, figure_look, text_table
-from console.text import new_york
 from console.widgets.canvas import AppContext
+from console.widgets.days import market_today
 from console.widgets.pane import Pane, PaneContents, empty
 from console.widgets.query import LatestQuery
 from engine.api import registry
@@ -36,17 +36,17 @@ class ResultsPane(Pane):
         self._period, self.top = self._period + columns, 0
 
     def contents(self, board: Board, width: int, height: int) -> PaneContents:
-        periods = _periods(date.fromisoformat(new_york(board.status.now, "%Y-%m-%d")))
+        periods = _periods(market_today(board))
         name, scope = periods[self._period % len(periods)]
         self._query.want(scope, board.last_event)
         results, problem = self._query.answer, self._query.problem
         which = say(f"‹ {name} ›", "accent")
         if results is None or results.scope != scope:
-            return PaneContents(empty(width, height, problem or "Reading the ledger…"), which)
-        corner = join([say(f"✗ {problem}", "bad") if problem else BLANK, which])
+            return empty(problem or "Reading the ledger…", corner=which)
+        corner = join([self._query.failure, which])
         if not (results.real or results.shadow):
             nothing = f"No trade closed {name}." if scope.since else "No trade has closed yet."
-            return PaneContents(empty(width, height, nothing), corner)
+            return empty(nothing, corner=corner)
         page_width = min(width, _WIDEST)
         return self.paged(lambda: _page(results, page_width), (results, width), height, corner)
 

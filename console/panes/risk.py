@@ -9,13 +9,13 @@ from console.draw.charts import BraillePlot
 from console.draw.line import BLANK, Line, apart, flow, join, labelled, say, wrap
 from console.draw.marks import age, pnl
 from console.draw.table import Column, table
-from console.text import duration, signed_money
 from console.widgets.canvas import AppContext
 from console.widgets.pane import PaneContents, Subject, empty
 from console.widgets.query import LatestQuery, risk_version
 from console.widgets.rows import RowsPane
 from engine.api import registry
 from engine.api.views import Board, RiskRow, RiskScope, RiskView, WhatIf
+from engine.common.figures import duration, signed_money
 
 _DAYS = 0, 1, 2, 3, 7, 14, 21, 30, 45, 60, 90  # and each expiry
 _KEPT_FIRST = 0, 5, 10, 2, 20, 1, 3, 7, 15  # the moves, as room allows
@@ -63,14 +63,14 @@ class RiskPane(RowsPane[RiskRow]):
         scope = row.scope if row and not problem else RiskScope()
         self._query.want(WhatIf(**asdict(scope), days=self._days), risk_version(board))
         if (view := self._query.answer) is None:
-            return PaneContents(empty(width, height, problem or "Pricing the book…"))
+            return empty(problem or "Pricing the book…")
         above = _figures(view, width) + _grid(view, width)
         room = min(height - len(above) - min(len(view.rows), height // 3) - 4, _MOST_CHART)
         if room >= _LEAST_CHART and any(map(any, view.grid)):
             above += [BLANK, *_chart(view, width, room), say(view.method, "muted")]
         above.append(say("─" * width, "border"))
         self.columns = _columns(width)
-        corner = say(f"✗ {problem}", "bad") if problem else age(view.age_s, stale=view.stale)
+        corner = self._query.failure or age(view.age_s, stale=view.stale)
         return self.tabled(board, width, height, above=above[: max(height - 2, 0)], corner=corner)
 
 

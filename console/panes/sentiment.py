@@ -63,11 +63,11 @@ class SentimentPane(RowsPane[ReadingView]):
         self._query.want(asked, research_version(board))
         answer, row, now = self._answer, self.selection(), board.status.now
         if answer is None or self._query.problem:
-            return PaneContents(empty(width, height, self._query.problem or "Reading the ledger…"))
+            return empty(self._query.problem or "Reading the ledger…")
         if row is None:
             key, about = self.keymap.label("fetch"), f" on {self.search}" * bool(self.search)
             then = answer.status + f"\n{key} fetches a reading." * bool(key)
-            return PaneContents(empty(width, height, f"No sentiment has been read{about}.", then))
+            return empty(f"No sentiment has been read{about}.", then)
         above = wrap(answer.status, width, "muted", most=2)
         listed = len(above) + min(len(answer.readings) + 1, max(height // 2 - 1, 2))
         contents, room = self.tabled(board, width, listed, above=above), height - listed - 2

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from console.draw.charts import bar
 from console.draw.line import BLANK, Line, apart, beside, fit, flow, labelled, right, say, wrap
-from console.draw.marks import ahead
+from console.draw.marks import time_until
 from console.widgets.canvas import AppContext
 from console.widgets.days import DayChoice
 from console.widgets.pane import Pane, PaneContents, empty
 from console.widgets.query import LatestQuery
-from console.wording import steps
+from console.wording import condition, steps
 from engine.api.views import Board, LaneWhy
 
 if TYPE_CHECKING:
@@ -43,9 +43,7 @@ class WhyPane(Pane):
         if day := self._days.day(board):
             return self._on_day(day, board, width, height)
         if not board.why:
-            return PaneContents(
-                empty(width, height, "No lane is running.", "POUNCE_LANES names them.")
-            )
+            return empty("No lane is running.", "POUNCE_LANES names them.")
         return self._shown(board.why, board, width, height)
 
     def _on_day(self, day: str, board: Board, width: int, height: int) -> PaneContents:
@@ -57,7 +55,7 @@ class WhyPane(Pane):
         if answered and query.answer and not query.problem:
             return self._shown(query.answer, board, width, height)
         why = (query.problem or "No lane ran on this day.") if answered else "Reading the ledger…"
-        return PaneContents(empty(width, height, why), self._days.label(board))
+        return empty(why, corner=self._days.label(board))
 
     def _shown(
         self, lanes: Sequence[LaneWhy], board: Board, width: int, height: int
@@ -78,7 +76,7 @@ def _lanes(
 ) -> list[Line]:
     lines: list[Line] = []
     for lane in lanes:
-        looks = labelled("next look", ahead(lane.next_look, now)) if lane.next_look else BLANK
+        looks = labelled("next look", time_until(lane.next_look, now)) if lane.next_look else BLANK
         lines += [BLANK] * bool(lines)
         lines.append(apart(say(lane.lane, "accent bold"), looks, width))
         lines += wrap(lane.summary, width)
@@ -87,8 +85,7 @@ def _lanes(
                 lines += wrap(blocker, width, lead=say("✗ ", "bad bold"))
         for each in lane.conditions:
             mark = say("✓ ", "good bold") if each.holds else say("✗ ", "bad bold")
-            source = f" ({each.source})" if each.source else ""
-            lines += wrap(f"{each.symbol} {each.text}{source}", width, lead=mark)
+            lines += wrap(condition(each), width, lead=mark)
         lines += day(lane, width)
     return lines
 

@@ -15,11 +15,11 @@ from console.draw.line import (
     under,
     width_of,
 )
-from console.draw.marks import HEALTH, chip, hint, open_pnl, sign_look, tested
+from console.draw.marks import HEALTH, chip, day_pnl, hint, open_pnl, tested
 from console.feed import BoardFeed
-from console.text import duration, money, new_york, signed_money, signed_percent
 from console.widgets.canvas import Canvas
 from engine.api.views import Board, Check, Status
+from engine.common.figures import duration, money, new_york
 
 _STATES = {
     "active": ("● ACTIVE", "good"),
@@ -53,7 +53,11 @@ def header(feed: BoardFeed, keymap: Keymap, width: int) -> Line:
         risk = say(f"{status.profile}: can lose {money(status.worst_case)}", "warn bold")
     name, off = say(status.account, "muted"), BLANK if modes[0] else say("shadow off", "muted")
     clock = say(new_york(status.now), "bold") + say(" ET", "muted") + _speed(status)
-    bell, dots, verdict = _bell(status), join(map(_dot, status.checks)), _verdict(status)
+    bell, dots, verdict = (
+        _next_open_or_close(status),
+        join(map(_dot, status.checks)),
+        _verdict(status),
+    )
     if not feed.live:
         clock, bell, dots, verdict = (
             labelled("last heard", new_york(status.now)),
@@ -82,7 +86,7 @@ def _speed(status: Status) -> Line:
     return say(f" ×{status.speed:,.0f}", "mode") if status.speed >= 1.5 else BLANK
 
 
-def _bell(status: Status) -> Line:
+def _next_open_or_close(status: Status) -> Line:
     if status.next_bell is None:
         return BLANK
     left = duration((status.next_bell - status.now).total_seconds())
@@ -106,11 +110,11 @@ def _dot(check: Check) -> Line:
 
 def _verdict(status: Status) -> Line:
     """The worst health check, or "healthy"."""
-    ailing = [check for check in status.checks if check.state in ("degraded", "down")]
-    if not ailing:
+    failing = [check for check in status.checks if check.state in ("degraded", "down")]
+    if not failing:
         return say("● ", "good") + say("healthy", "muted")
-    worst = min(ailing, key=lambda check: check.state != "down")
-    return _dot(worst) + say(f" +{len(ailing) - 1}" * (len(ailing) > 1), "warn")
+    worst = min(failing, key=lambda check: check.state != "down")
+    return _dot(worst) + say(f" +{len(failing) - 1}" * (len(failing) > 1), "warn")
 
 
 def summary(board: Board, width: int) -> Line:
@@ -118,10 +122,9 @@ def summary(board: Board, width: int) -> Line:
     account = board.account
     if account is None:
         return say(" The account has not been read yet.", "muted")
-    day = f"{signed_money(account.day_pnl)} {signed_percent(account.day_pnl_pct)}"
     parts = [
         labelled(" Equity", money(account.equity), "bold"),
-        labelled("Day", day, sign_look(account.day_pnl)),
+        day_pnl("Day", account),
     ]
     if board.positions:
         stale = any(position.stale for position in board.positions)

@@ -3,8 +3,12 @@
 from datetime import date, timedelta
 
 from console.draw.line import BLANK, Line, say
-from console.text import new_york
 from engine.api.views import Board
+from engine.common.figures import NEW_YORK
+
+
+def market_today(board: Board) -> date:
+    return board.status.now.astimezone(NEW_YORK).date()
 
 
 class DayChoice:
@@ -18,8 +22,7 @@ class DayChoice:
 
     def day(self, board: Board) -> str:
         """As the queries take it, or nothing."""
-        today = date.fromisoformat(new_york(board.status.now, "%Y-%m-%d"))
-        return str(today - timedelta(self._steps - 1)) if self._steps else ""
+        return str(market_today(board) - timedelta(self._steps - 1)) if self._steps else ""
 
     def label(self, board: Board) -> Line:
         day = self.day(board)

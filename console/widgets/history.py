@@ -90,7 +90,7 @@ class HistoryPane(RowsPane[T]):
         self._fetch(board)
         row = self.selection()
         if row is None:
-            return PaneContents(empty(width, height, *self._why_empty(board)))
+            return empty(*self._why_empty(board))
         whole = self.whole_text(row)
         return self.tabled(board, width, height, whole_text=whole, corner=self._corner())
 
@@ -99,10 +99,8 @@ class HistoryPane(RowsPane[T]):
         return join([overflow(above, 0), say("↓ older", "muted") if below else BLANK])
 
     def _corner(self) -> Line:
-        if self._query.problem:
-            return say(f"✗ {self._query.problem}", "bad")
-        if self._following():
-            return BLANK
+        if self._query.problem or self._following():
+            return self._query.failure
         return say(f"held still · {self.keymap.label('top')} for the newest", "warn")
 
     def _why_empty(self, board: Board) -> tuple[str, str]:

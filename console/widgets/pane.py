@@ -25,6 +25,7 @@ class PaneContents:
     corner: Line = BLANK
     foot: Line = BLANK
     selected: int | None = None  # a line of the body
+    why_empty: tuple[str, str] | None = None  # shown in place of a body
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,19 +105,17 @@ class Pane(Canvas):
         return self.scrolled(self._written[1], height, corner)
 
     def draw(self, width: int, height: int) -> Sequence[Line]:
-        board, self.page = self.feed.board, max(height - ENDS, 1)
-        inside = max(width - SIDES, 1)
-        if board is None:
-            contents = PaneContents(empty(inside, self.page, "Waiting for the engine…"))
-        else:
-            contents = self.contents(board, inside, self.page)
+        board, inside = self.feed.board, (max(width - SIDES, 1), max(height - ENDS, 1))
+        self.page = inside[1]
+        contents = self.contents(board, *inside) if board else empty("Waiting for the engine…")
+        body = centred_words(*inside, *contents.why_empty) if contents.why_empty else contents.body
         number = say(self.keymap.label(self.action), "accent" if self.active else "muted")
         title = [number if width_of(number) else BLANK]
         title.append(say(self.title, "accent bold" if self.active else "bold"))
         if self.search:
             title.append(say(f"/{self.search}", "warn bold"))
         return box(
-            contents.body,
+            body,
             width,
             height,
             title=join(title, " "),
@@ -139,8 +138,12 @@ class Pane(Canvas):
         self.post_message(Changed())
 
 
-def empty(width: int, height: int, what: str, then: str = "") -> list[Line]:
-    """Why a pane is empty, and what happens next, in its middle."""
+def empty(what: str, then: str = "", *, corner: Line = BLANK) -> PaneContents:
+    """Why a pane is empty, and what happens next."""
+    return PaneContents(corner=corner, why_empty=(what, then))
+
+
+def centred_words(width: int, height: int, what: str, then: str = "") -> list[Line]:
     lines = wrap(what, width) + (wrap(then, width, "muted") if then else [])
     words = [centre(line, width) for line in lines]
     return [BLANK] * ((height - len(words)) // 2) + words

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import Struct
 
+from console.draw.line import BLANK, Line, say
 from console.widgets.canvas import Canvas, Changed
 from engine.api.views import Board
 from engine.common.errors import PounceError
@@ -16,7 +17,7 @@ A = TypeVar("A", bound=Struct)
 R = TypeVar("R")
 
 _AGEING_S = 600
-_RISK_S = 2  # real seconds
+_RISK_S = 2
 
 
 class EngineQuery(Generic[A, R]):
@@ -30,6 +31,11 @@ class EngineQuery(Generic[A, R]):
         self.busy = False
         self.problem = ""
         self.answered: A | None = None  # what was asked when the last answer or problem came
+
+    @property
+    def failure(self) -> Line:
+        """The problem, for the corner of a pane that goes on showing an earlier answer."""
+        return say(f"✗ {self.problem}", "bad") if self.problem else BLANK
 
     def want(self, args: A, version: Hashable = None) -> None:
         """Ask, unless these arguments were last asked at this version of the engine's state."""
@@ -64,6 +70,11 @@ class LatestQuery(EngineQuery[A, R]):
         self.answer = answer
 
 
+def every(board: Board, real_s: float) -> float:
+    """A version that changes this often, however fast a demo's clock runs."""
+    return board.status.now.timestamp() / max(board.status.speed, 1) // real_s
+
+
 def research_version(board: Board) -> Hashable:
     """Research changes by events, and also as notes and readings grow old."""
     return board.last_event, board.status.now.timestamp() // _AGEING_S
@@ -71,4 +82,4 @@ def research_version(board: Board) -> Hashable:
 
 def risk_version(board: Board) -> Hashable:
     """Risk changes with each fill, and with prices, which need not be followed tick by tick."""
-    return board.last_event, board.status.now.timestamp() / max(board.status.speed, 1) // _RISK_S
+    return board.last_event, every(board, _RISK_S)

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from console import feed
 from console.actions import ACTIONS, OPERATE, RESEARCH
-from console.commands import TradingCommands
+from console.commands import Commands
 from console.panes import TITLES
-from console.research_commands import ResearchCommands
 from console.widgets.tabs import TABS
 from engine.common.errors import BadInput, PounceError
 from tests.console import scenes
@@ -23,7 +22,7 @@ async def test_every_action_has_a_handler_and_a_line_in_the_help(opened):
     async with opened((200, 80)) as driver:
         await driver.press("?")
         for name in (each.name for each in ACTIONS if each.group in (OPERATE, RESEARCH)):
-            assert hasattr(TradingCommands, name) or hasattr(ResearchCommands, name)
+            assert hasattr(Commands, name)
         assert set(driver.screen.handlers) == {action.name for action in ACTIONS}
         assert all(action.summary in driver.text for action in ACTIONS)
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from console.cli.show import status, trades
 from console.dialogs.trades import sizes
-from console.text import level, quantity
+from engine.common.figures import level, quantity
 from tests.console import long_scenes
 from tests.console.spot_scenes import COIN, COIN_PARKED, DETAILS, HELD, STATUS, TRADE, WEEKEND
 

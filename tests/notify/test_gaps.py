@@ -4,7 +4,7 @@ import re
 from datetime import date, time, timedelta
 from functools import partial
 
-from console.draw.alarms import alarm_lines
+from console.draw.marks import alarm_lines
 from engine.api import registry as r
 from engine.app.gaps import Gaps
 from engine.brokers.alpaca.wire import Reply

@@ -1,9 +1,9 @@
 """The scorecard and a scanned chain, as text."""
 
 from console.cli.show.table import number, section, share, table, when
-from console.text import money, signed_money
 from engine.api import views
 from engine.api.views import Scorecard, tables
+from engine.common.figures import money, signed_money
 from engine.common.text import plain
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from console.cli.show.table import facts, section, table
-from console.text import UNKNOWN, money, new_york
+from console.wording import digest_author, digest_title, note_subjects
 from engine.api import views
+from engine.common.figures import UNKNOWN, money, new_york
 
 _MINUTE = "%Y-%m-%d %H:%M"
 
@@ -25,7 +26,7 @@ def notes(rows: Sequence[views.NoteRow]) -> list[str]:
             each.id,
             new_york(each.authored_at, "%Y-%m-%d"),
             _status(each),
-            _listed((*each.symbols, *each.asset_classes)),
+            note_subjects(each),
             _listed(each.tags),
             each.title,
         )
@@ -42,7 +43,7 @@ def note(shown: views.NoteDetail) -> list[str]:
         ("Authored (ET)", new_york(shown.authored_at, _MINUTE)),
         ("Added (ET)", f"{new_york(shown.added_at, _MINUTE)} by {shown.author}"),
         ("Stale from (ET)", new_york(shown.stale_at, _MINUTE) if shown.stale_at else ""),
-        ("About", _listed((*shown.symbols, *shown.asset_classes))),
+        ("About", note_subjects(shown)),
         ("Tags", _listed(shown.tags)),
         ("Source", shown.source),
     )
@@ -50,8 +51,7 @@ def note(shown: views.NoteDetail) -> list[str]:
 
 
 def _digest(digest: views.DigestView) -> list[str]:
-    name = f"{digest.symbol} brief" if digest.symbol else "Macro view"
-    made = f"by {digest.model}" if digest.model else "cleared"
+    name, made = digest_title(digest), digest_author(digest)
     claims = (
         (each.section, f"WITHDRAWN: {each.text}" if each.withdrawn else each.text)
         for each in digest.claims

@@ -2,8 +2,8 @@
 
 from console import risk_words as words
 from console.cli.show.table import facts, section, table
-from console.text import duration, signed_money
 from engine.api.views import RiskView
+from engine.common.figures import duration, signed_money
 
 
 def risk(view: RiskView) -> list[str]:

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from console import wording
 from console.cli.show.table import facts, number, section, table, when
 from console.cli.show.trades import events, gates, parked, positions
-from console.text import UNKNOWN, duration, level, money, new_york, signed_money
 from engine.api import views
+from engine.common.figures import UNKNOWN, duration, level, money, new_york, signed_money
 
 
 def _health(engine: views.Status) -> str:
@@ -102,17 +102,12 @@ def gate_columns(columns: Sequence[views.GateColumn]) -> list[str]:
     return lines or ["The gates have not run yet."]
 
 
-def _condition(each: views.ConditionView) -> tuple[str, str]:
-    source = f" ({each.source})" if each.source else ""
-    return "Holds" if each.holds else "Unmet", f"{each.symbol} {each.text}{source}"
-
-
 def lanes(whys: Sequence[views.LaneWhy]) -> list[str]:
     lines = []
     for each in whys:
         details = facts(
             *(("Blocked", blocker) for blocker in each.blockers if blocker not in each.summary),
-            *map(_condition, each.conditions),
+            *(("Holds" if x.holds else "Unmet", wording.condition(x)) for x in each.conditions),
             ("Next look", f"{new_york(each.next_look)} ET" if each.next_look else ""),
             ("Steps", " → ".join(f"{stage} {count}" for stage, count in wording.steps(each))),
             ("Refused by", ", ".join(f"{gate} ×{count}" for gate, count in each.refusals)),

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from rich.cells import cell_len, set_cell_size
 
-from console.text import UNKNOWN, new_york, percent
+from engine.common.figures import UNKNOWN, new_york, percent
 from engine.common.text import plain
 
 _GAP = "  "

@@ -6,8 +6,8 @@ from typing import Any
 from console import wording
 from console.cli.show import trades
 from console.cli.show.table import facts, number, section, table
-from console.text import money, price
 from engine.api import views
+from engine.common.figures import money, price
 
 
 def _proposed(made: views.Proposed) -> list[str]:
@@ -21,7 +21,7 @@ def _preview(view: views.TicketView) -> list[str]:
         return [f"Nothing can be built. {view.objection}"]
     verdict = f"It would park at a size of {view.allowed_qty}"
     verdict = verdict if view.allowed_qty else "It would be refused"
-    against = [each for each in view.gates if each.result not in ("pass", "n/a")]
+    against = [each for each in view.gates if wording.is_objection(each)]
     return [
         f"{wording.order(view.trade, view.trade.qty)}, in the {view.lane} lane",
         *trades.priced_trade(view.trade),

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from console import risk_words, wording
 from console.cli.show.table import facts, number, overflows, section, share, table, when
-from console.text import duration, level, money, new_york, price, quantity, signed_money
 from console.wording import WARNING, is_spot, priced
 from engine.api import views
+from engine.common.figures import duration, level, money, new_york, price, quantity, signed_money
 
-_MARKS = {"pass": "✓ pass", "clamp": "↓ clamp", "warn": "! warn", "deny": "✗ deny", "n/a": "– n/a"}
+_MARKS = {result: f"{sign} {result}" for result, sign in wording.GATE_SIGNS.items()}
 _NEXT_CELLS = 20  # beyond its heading, for the last column of positions
 _LAST_KNOWN = "DTE", "Qty", "Entry", "P&L"  # the columns that the ledger alone can fill
-_OBJECTIONS = "deny", "clamp", "warn"
 
 
 def parked(trades: Sequence[views.ParkedView]) -> list[str]:
@@ -37,7 +36,7 @@ def parked(trades: Sequence[views.ParkedView]) -> list[str]:
 
 
 def objections(gates: Sequence[views.GateView]) -> str:
-    against = [f"{_MARKS[g.result]}: {g.title}" for g in gates if g.result in _OBJECTIONS]
+    against = [f"{_MARKS[g.result]}: {g.title}" for g in gates if wording.is_objection(g)]
     return ", ".join(against) or "all pass"
 
 
@@ -55,7 +54,7 @@ def order_to_approve(parked: views.ParkedView, qty: float) -> list[str]:
             ("Break-even", wording.break_even(trade)),
             *wording.terms(trade),
             ("Exits", wording.planned_exits(parked.exits, trade)),
-            *wording.grounds(parked).items(),
+            *wording.main_inputs(parked).items(),
             ("Gates", objections(parked.gates)),
             ("Reviews", ", ".join(reviews)),
             *wording.cautions(parked).items(),
@@ -93,12 +92,12 @@ def decision(made: views.DecisionDetail) -> list[str]:
             (wording.UNVALIDATED, "" if _validated(made) else wording.NO_EVIDENCE),
             ("Proposer", made.proposer),
             ("Intent", made.intent),
-            *wording.grounds(made).items(),
+            *wording.main_inputs(made).items(),
             ("Rationale" if made.spot else "Thesis", made.thesis),
             ("Wrong if", made.invalidation),
             ("Fingerprint", made.fingerprint),
         ),
-        *section("What it was shown", facts(*wording.shown_to(made))),
+        *section("What it was shown", facts(*wording.other_inputs(made))),
         *section("Signal", _signal(made.signal)),
         *section("Trade", priced_trade(made.trade) if made.trade else []),
         *section("Gates", gates(made.gates)),
@@ -119,7 +118,7 @@ def proposals(made: Sequence[views.DecisionDetail]) -> list[str]:
 
 def outline(made: views.DecisionDetail) -> list[str]:
     """Only the verdict, the order and the gates that object."""
-    against = [gate for gate in made.gates if gate.result in _OBJECTIONS]
+    against = [gate for gate in made.gates if wording.is_objection(gate)]
     order = _order(made.trade) if made.trade else ""
     return [
         f"#{made.id} {made.status.upper()}  {made.title}",
@@ -201,10 +200,6 @@ def position(detail: views.PositionDetail) -> list[str]:
     ]
 
 
-def _limit(order: views.OrderView) -> str:
-    return "market" if order.limit is None else priced(order, order.limit)
-
-
 def orders(sent: Sequence[views.OrderView]) -> list[str]:
     headings = "TIME (ET)", ">FOR", "PURPOSE", "ORDER", ">FILLED", ">LIMIT", ">PRICE", "STATE"
     rows = (
@@ -213,8 +208,8 @@ def orders(sent: Sequence[views.OrderView]) -> list[str]:
             number(each.position_id, "d"),
             each.purpose,
             each.title,
-            f"{quantity(each.filled_qty)}/{quantity(each.qty)}",
-            f"stop {priced(each, each.stop)}" if each.stop else _limit(each),
+            wording.filled_qty(each),
+            wording.order_limit(each),
             priced(each, each.filled_price),
             f"{each.state}: {each.note}" if each.note else each.state,
         )
