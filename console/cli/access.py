@@ -5,12 +5,12 @@ from typing import Any
 
 from console.cli import remote
 from console.cli.declare import Commands, add_command
+from console.cli.local import started
 from console.cli.prompts import Terminal
 from engine.api.client import Client
 from engine.api.discovery import Running, find_engine, no_engine
 from engine.api.registry import Capability
 from engine.api.tokens import agent_token
-from engine.common.errors import NoEngine
 from engine.settings.sources import Sources, data_folder, read_sources
 
 
@@ -36,9 +36,7 @@ def _serving_engine(sources: Sources, wanted: str | None) -> Running:
     engine = find_engine(data_folder(sources), wanted)
     if engine is None:
         raise no_engine(wanted)
-    if not engine.url:
-        raise NoEngine(f"The engine for account {engine.account} is still starting. Try again.")
-    return engine
+    return started(engine)
 
 
 def _mcp(given: argparse.Namespace, _: Terminal) -> None:

@@ -5,6 +5,7 @@ import argparse
 from console.cli.declare import Commands, add_command, add_fields, add_group, arguments
 from console.cli.local import local_sources
 from console.cli.prompts import Terminal, account_line
+from console.cli.show.table import number, table, when
 from engine.api.discovery import recent_folders
 from engine.api.registry import Action, NeedsConfirmation
 from engine.api.views import Done
@@ -24,14 +25,10 @@ def add_to(commands: Commands) -> None:
 def _list(given: argparse.Namespace, terminal: Terminal) -> None:
     import asyncio
 
-    from console.cli.show.table import number, table, when
     from engine.app.accounts import ledgers
 
     folders = dict.fromkeys(recent_folders(read_sources(), given.account))
     found = [ledger for folder in folders for ledger in asyncio.run(ledgers(folder))]
-    if terminal.as_json:
-        terminal.document(found)
-        return
     rows = (
         (
             each.account,
@@ -46,7 +43,7 @@ def _list(given: argparse.Namespace, terminal: Terminal) -> None:
         for each in found
     )
     headings = "ACCOUNT", "KIND", "STATE", ">DECISIONS", ">OPEN", "LAST EVENT (ET)", ">MB", "LEDGER"
-    terminal.say(*table(headings, rows, "No account has a ledger yet."))
+    terminal.result(found, *table(headings, rows, "No account has a ledger yet."))
 
 
 def _reset(given: argparse.Namespace, terminal: Terminal) -> None:
@@ -83,7 +80,4 @@ def _reset(given: argparse.Namespace, terminal: Terminal) -> None:
         f"The ledger is now in {place}. The next start begins a new one, in shadow mode unless "
         "POUNCE_SHADOW is false."
     )
-    if terminal.as_json:
-        terminal.document(done)
-    else:
-        terminal.say(done.message)
+    terminal.result(done, done.message)

@@ -9,13 +9,12 @@ from typing import Any
 from console.cli.declare import Commands, add_command
 from console.cli.loading import loading
 from console.cli.options import day, file, within
-from console.cli.prompts import Terminal, progress
+from console.cli.prompts import Terminal, progress_by_share
 from engine.api import registry
 from engine.api.views import Backtest, SweepKey, basis_warning
 from engine.common.errors import BadInput
 from engine.settings.sources import Given, Sources, data_folder, read_sources
 
-_STEPS = 100
 _OUT = "also write the result as one HTML page"
 
 
@@ -33,9 +32,8 @@ def add_to(commands: Commands) -> None:
     add("--to", type=day, dest="last", metavar="YYYY-MM-DD", help="the last day")
     add(
         "--set",
+        **several,
         type=_change,
-        action="append",
-        default=[],
         dest="changes",
         metavar="NAME=VALUE",
         help="a setting, for this run only; it may be repeated",
@@ -176,8 +174,8 @@ def _run(given: argparse.Namespace, terminal: Terminal) -> Backtest:
     if given.sweep:
         from engine.analysis.backtest.sweep import sweep
 
-        with progress("Sweep") as show:
-            return sweep(request, sources, given.sweep, partial(_in_steps, show))
+        with progress_by_share("Sweep") as show:
+            return sweep(request, sources, given.sweep, show)
     with loading():
         from engine.analysis.backtest.results import backtest
     if request.model:
@@ -189,9 +187,5 @@ def _run(given: argparse.Namespace, terminal: Terminal) -> Backtest:
             f"{settings.llm_tokens_per_day:,} tokens and {dollars}, "
             "besides what an engine uses today."
         )
-    with progress("Backtest") as show:
-        return backtest(request, sources, partial(_in_steps, show))
-
-
-def _in_steps(show: Callable[[int, int], None], done: float) -> None:
-    show(int(_STEPS * done), _STEPS)
+    with progress_by_share("Backtest") as show:
+        return backtest(request, sources, show)

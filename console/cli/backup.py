@@ -39,7 +39,8 @@ def _backup(given: argparse.Namespace, terminal: Terminal) -> None:
         terminal.say(f"Secrets, addresses and paths are left out: {', '.join(manifest.left_out)}.")
     message = f"The backup is in {path} ({size_bytes / 1e6:,.1f} MB)."
     facts = {"size_bytes": size_bytes, "files": files, "left_out": manifest.left_out}
-    _finish(terminal, message, account=manifest.account, path=str(path), **facts)
+    where = {"account": manifest.account, "path": str(path)}
+    terminal.result({"message": message, **where, **facts}, message)
 
 
 def _target(typed: Path, folder: AccountFolder, terminal: Terminal) -> Path:
@@ -81,11 +82,5 @@ def _restore(given: argparse.Namespace, terminal: Terminal) -> None:
         "it with the broker."
     )
     plugins = [name for name in backup.strategies if name.lower().endswith(".py")]
-    _finish(terminal, message, account=account, archive=str(place), plugins=plugins)
-
-
-def _finish(terminal: Terminal, message: str, **facts: object) -> None:
-    if terminal.as_json:
-        terminal.document({"message": message, **facts})
-    else:
-        terminal.say(message)
+    facts = {"account": account, "archive": str(place), "plugins": plugins}
+    terminal.result({"message": message, **facts}, message)

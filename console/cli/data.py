@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from console.cli.declare import Commands, add_command, add_group
 from console.cli.local import local_sources
 from console.cli.options import day, file
-from console.cli.prompts import Terminal, progress
+from console.cli.prompts import Terminal, progress, progress_by_share
 from console.cli.show.table import table
 from engine.domain.ticker import is_ticker, spelled
 from engine.settings.sources import data_folder
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from engine.analysis.stored_data import Series
 
 _MOST_PROBLEMS_SHOWN = 5
-_STEPS = 100
 
 
 def add_to(commands: Commands) -> None:
@@ -49,8 +48,8 @@ def _import(given: argparse.Namespace, terminal: Terminal) -> None:
     sources = local_sources("data import")
     rate = load_settings(sources).policy.rate_pct / 100
     work = Import(StoredData(data_folder(sources)), given.path, given.symbol, rate, Clock().now())
-    with progress("Importing") as show:
-        series = work.run(lambda done: show(int(_STEPS * done), _STEPS))
+    with progress_by_share("Importing") as show:
+        series = work.run(show)
     problems = work.left_out
     more = len(problems) - _MOST_PROBLEMS_SHOWN
     terminal.say(
@@ -107,10 +106,7 @@ def _list(given: argparse.Namespace, terminal: Terminal) -> None:
     from engine.analysis.stored_data import StoredData
 
     series = asyncio.run(StoredData(data_folder(local_sources("data list"))).listing())
-    if terminal.as_json:
-        terminal.document(series)
-    else:
-        terminal.say(*_table(series))
+    terminal.result(series, *_table(series))
 
 
 def _table(series: Sequence["Series"]) -> list[str]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import FieldInfo, fields
 
 from console.actor import actor
-from console.cli.options import within
+from console.cli.options import row_id
 from console.cli.prompts import Terminal
 from engine.api.registry import REGISTRY, A, Capability
 from engine.common.text import plain
@@ -17,7 +17,6 @@ Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 Runner = Callable[[argparse.Namespace, Terminal], None]
 
 
-_LARGEST_ID = 10**12
 _LONGEST_TEXT = 500
 # The command line fills these in itself, or has no use for them.
 _HIDDEN = {"actor", "confirmed", "terms", "version"}
@@ -95,15 +94,21 @@ def named_after(word: str) -> list[Capability[Any, Any]]:
 
 
 def add_capability(commands: Commands, capability: Capability[Any, Any]) -> argparse.ArgumentParser:
+    command = add_bare(commands, capability)
+    add_fields(command, capability.args)
+    return command
+
+
+def add_bare(commands: Commands, capability: Capability[Any, Any]) -> argparse.ArgumentParser:
+    """The caller adds an option for each of its fields."""
+
     def run(given: argparse.Namespace, terminal: Terminal) -> None:
         from console.cli.operate import operate
 
         operate(capability, arguments(capability.args, given), given.account, terminal)
 
     name, asks = capability.name.rpartition("_")[2], ["yes"] * (capability.kind == "command")
-    command = add_command(commands, name, capability.summary, run, "json", "account", *asks)
-    add_fields(command, capability.args)
-    return command
+    return add_command(commands, name, capability.summary, run, "json", "account", *asks)
 
 
 def add_fields(command: argparse.ArgumentParser, kind: type[Struct]) -> None:
@@ -124,7 +129,7 @@ def _add_field(command: argparse.ArgumentParser, field: FieldInfo) -> None:
     elif kind in (float, float | None):
         how |= {"type": float, "metavar": "N"}
     elif kind in (int, int | None):
-        how |= {"type": within(int, 0, _LARGEST_ID), "metavar": "ID" if is_required else "N"}
+        how |= {"type": row_id, "metavar": "ID" if is_required else "N"}
     else:
         how |= {"type": _text, "metavar": field.name.upper() if is_required else "TEXT"}
     if is_required:

@@ -137,7 +137,7 @@ class ProcessLink:
 
         self._find()
         if self._last is None:
-            raise PounceError("The engine has not reached the broker yet. Press K again shortly.")
+            raise PounceError("The engine has not reached the broker yet. Try again shortly.")
         return halt_without_engine(self._last.folder, f"{actor('console')}: {why}")
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from console.cli import local, remote
 from console.cli.options import PROGRAM
 from console.cli.prompts import Terminal, account_line
-from console.cli.show import lines_of
+from console.cli.show.by_type import lines_of
 from console.cli.show.trades import order_to_approve
 from console.wording import is_spot
 from engine.api import registry
@@ -41,7 +41,7 @@ def operate(
         terminal.say(account_line(remote.account(client)))
         result = call(client)
     elif engine := find_engine(data_folder(sources), wanted):
-        result = _ask_engine(engine, capability, call, terminal)
+        result = _ask_engine(local.started(engine), capability, call, terminal)
     else:
         result = local.answer(capability, args, wanted, terminal)
     if terminal.as_json:
@@ -57,8 +57,6 @@ def _ask_engine(
     call: Callable[[Client], Any],
     terminal: Terminal,
 ) -> Any:
-    if not engine.url:
-        raise NoEngine(f"The engine for account {engine.account} is still starting. Try again.")
     terminal.say(account_line(engine.account))
     try:
         result = call(Client(engine.url, engine.token))

@@ -59,6 +59,7 @@ def within(kind: type[N], low: float, high: float) -> Callable[[str], N]:
 
 
 seed = within(int, 0, 2**32 - 1)
+row_id = within(int, 0, 10**12)
 
 
 def file(text: str) -> Path:

@@ -31,6 +31,13 @@ class Terminal:
         # The standard library escapes all that is not ASCII, and so whatever a terminal acts on.
         print(json.dumps(json.loads(to_json(value)), indent=2))
 
+    def result(self, value: object, *lines: str) -> None:
+        """The value with --json, and otherwise the lines."""
+        if self.as_json:
+            self.document(value)
+        else:
+            self.say(*lines)
+
     @property
     def can_ask(self) -> bool:
         return bool(sys.stdin and sys.stdin.isatty())
@@ -88,3 +95,10 @@ def progress(title: str) -> Iterator[Callable[[int, int], None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+@contextmanager
+def progress_by_share(title: str) -> Iterator[Callable[[float], None]]:
+    """The same bar, for work that reports how far it is from 0 to 1."""
+    with progress(title) as show:
+        yield lambda done: show(int(100 * done), 100)

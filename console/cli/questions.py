@@ -99,15 +99,12 @@ class _Setup:
     def step(
         self, check: Callable[[Settings], list[Diagnosis]], questions: tuple[_Question, ...]
     ) -> None:
-        """At a terminal a failed check asks again. In a pipe the answers would slip, so it ends."""
         while True:
             answers = self._ask(questions)
             try:
                 self._report(check(self._settings(answers)))
             except PounceError as error:
-                if not self._terminal.can_ask:
-                    raise type(error)(f"{error}\nNothing was written.") from None
-                self._terminal.say(f"✗ {error}")
+                self._refuse(error)
             else:
                 self.answers |= answers
                 return
@@ -125,9 +122,7 @@ class _Setup:
             if name in ("", _CLEAR, *named):
                 return
             problem = f"There is no template {name:.60}. Choose from {', '.join(TEMPLATES)}."
-            if not self._terminal.can_ask:
-                raise BadInput(f"{problem}\nNothing was written.")
-            self._terminal.say(f"✗ {problem}")
+            self._refuse(BadInput(problem))
         home = data_folder(self.known)
         if not (path := strategy_path(home, name)).exists():
             copy_strategy(home, name, shipped_path(name))
@@ -153,9 +148,13 @@ class _Setup:
                 )
                 return
             except PounceError as error:
-                if not self._terminal.can_ask:
-                    raise BadInput(f"{error}\nNothing was written.") from None
-                self._terminal.say(f"✗ {error}")
+                self._refuse(BadInput(str(error)))
+
+    def _refuse(self, error: PounceError) -> None:
+        """A terminal asks again. A pipe's later answers would meet the wrong questions."""
+        if not self._terminal.can_ask:
+            raise type(error)(f"{error}\nNothing was written.") from None
+        self._terminal.say(f"✗ {error}")
 
     def _pair(self, address: str) -> dict[str, str]:
         """An address with no topic in it gets a new one."""

@@ -64,10 +64,10 @@ def halt(sources: Sources, args: "Kill", wanted: str | None) -> tuple[str, bool,
         if client is None:
             return None
         done = client.call(KILL, args)
-        return account(client), True, done.message
+        return account(client), done.complete, done.message
     except PounceError as error:
         said = done.message if done else f"{error}\n{_GO_THERE}"
-        return f"at {URL}", done is not None, said
+        return f"at {URL}", done is not None and done.complete, said
 
 
 @dataclass(frozen=True, slots=True)

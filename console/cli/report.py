@@ -31,10 +31,8 @@ def run(given: argparse.Namespace, terminal: Terminal) -> None:
     if ledger is None:
         ledger, board = _account(given.account, terminal)
     asyncio.run(write_report(ledger, board, target, secrets_in(read_sources())))
-    if terminal.as_json:
-        terminal.document({"out": str(target), "live": board is not None})
-    else:
-        terminal.say(f"Wrote {target}{'' if board else ', from the ledger alone'}.")
+    said = f"Wrote {target}{'' if board else ', from the ledger alone'}."
+    terminal.result({"out": str(target), "live": board is not None}, said)
 
 
 def _account(wanted: str | None, terminal: Terminal) -> tuple[Path, Board | None]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from console.cli.declare import Commands, add_command
 from console.cli.options import day, file, within
 from console.cli.prompts import Terminal, account_line
+from console.cli.show import market as show
 from engine.common.errors import BadInput
 from engine.domain.ticker import spelled, underlying_of_root
 from engine.settings.sources import read_sources
@@ -38,7 +39,6 @@ def add_to(commands: Commands) -> None:
 
 
 def run(given: argparse.Namespace, terminal: Terminal) -> None:
-    from console.cli.show import analysis
     from engine.analysis.scan import scan
     from engine.settings.loading import load_settings
 
@@ -56,10 +56,7 @@ def run(given: argparse.Namespace, terminal: Terminal) -> None:
         vol_ratio=given.vol_ratio,
         drift=given.drift,
     )
-    if terminal.as_json:
-        terminal.document(result)
-    else:
-        terminal.say(*analysis.scan(result), *_hints(given, market, dte))
+    terminal.result(result, *show.scan(result), *_hints(given, market, dte))
 
 
 def _hints(given: argparse.Namespace, market: "Market", dte: tuple[int, int]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import argparse
 
 from console.cli.declare import Commands, add_command
 from console.cli.prompts import Terminal
+from console.cli.show.table import table
 from engine.common.errors import PounceError
 from engine.settings.sources import data_folder, read_sources
 
@@ -36,19 +37,15 @@ def _doctor(given: argparse.Namespace, terminal: Terminal) -> None:
 
     import asyncio
 
-    from console.cli.show.table import table
     from engine.app.doctor.checks import run_checks
     from engine.settings.loading import load_settings
 
     sources = read_sources()
     findings = asyncio.run(run_checks(load_settings(sources), data_folder(sources)))
-    if terminal.as_json:
-        terminal.document(findings)
-    else:
-        rows = []
-        for each in findings:
-            rows.append((each.check, _MARKS[each.result], each.detail))
-            rows += [("", "", f"Fix: {each.fix}")] if each.fix else []
-        terminal.say(*table(("CHECK", "RESULT", "DETAIL"), rows))
+    rows = []
+    for each in findings:
+        rows.append((each.check, _MARKS[each.result], each.detail))
+        rows += [("", "", f"Fix: {each.fix}")] if each.fix else []
+    terminal.result(findings, *table(("CHECK", "RESULT", "DETAIL"), rows))
     if missing := [each.check for each in findings if each.result == "missing"]:
         raise PounceError(f"Missing: {', '.join(missing)}. Each row names its fix.")

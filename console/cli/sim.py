@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from console.cli.declare import Commands, add_command, add_group
 from console.cli.options import seed, within
 from console.cli.prompts import Terminal
+from console.cli.show.table import facts, section, table
 from engine.app.run_options import DEFAULT_SEED
 from engine.common.errors import PounceError
 
@@ -53,7 +54,6 @@ def _add_faults(commands: Commands) -> None:
 
 
 def _faults(given: argparse.Namespace, terminal: Terminal) -> None:
-    from console.cli.show.table import facts, section, table
     from engine.faults.campaign import outcomes, sum_up
 
     def watched() -> Iterator["RunResult"]:

@@ -1,14 +1,23 @@
-"""`strategy`: write, list, show and check strategy files and plugins. These need no engine."""
+"""`strategy`: write, list, show and check strategy files and plugins, and start or stop lanes."""
 
 import argparse
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from console.cli.declare import Commands, add_command, add_group
-from console.cli.lanes import add_lane_commands
+from console.cli.declare import (
+    Commands,
+    add_bare,
+    add_capability,
+    add_command,
+    add_fields,
+    add_group,
+)
+from console.cli.local import used_accounts
 from console.cli.options import PROGRAM, file
 from console.cli.prompts import Terminal
+from console.cli.show.table import facts, table
+from engine.api import registry
 from engine.common.errors import BadInput, PounceError
 from engine.settings.sources import Sources, data_folder, read_sources
 
@@ -30,14 +39,23 @@ def add_to(commands: Commands) -> None:
     ):
         command = add_command(group, name, summary, run, "json", "account")
         command.add_argument("name", metavar="STRATEGY|FILE", help="a lane, a template or a file")
-    add_lane_commands(group)
+    add_capability(group, registry.STRATEGY_LANES)
+    for each in registry.STRATEGY_ENABLE, registry.STRATEGY_DISABLE:
+        add_fields(command := add_bare(group, each), registry.Action)
+        command.add_argument("name", metavar="LANE", help="a strategy's name")
+    edits, reload = (
+        add_bare(group, registry.STRATEGY_EDITS),
+        add_bare(group, registry.STRATEGY_RELOAD),
+    )
+    add_fields(reload, registry.Action)
+    for command in edits, reload:
+        command.add_argument("name", metavar="LANE", nargs="?", help="by default, all")
 
 
 def _sources(account: str | None) -> Sources:
     """The settings here, with those of the running engine's account, or else the last used."""
-    from engine.api import registry
     from engine.api.client import Client
-    from engine.api.discovery import find_engine, no_engine, recent_folders
+    from engine.api.discovery import find_engine
     from engine.settings.catalog import with_account
 
     sources = read_sources()
@@ -49,9 +67,7 @@ def _sources(account: str | None) -> Sources:
             )
             running = [each.name for each in lanes if each.enabled and not each.always_on]
             return with_account(sources, engine.folder, running)
-    used = [each for each in recent_folders(sources, account) if not each.is_demo]
-    if account and not used:
-        raise no_engine(account)
+    used = used_accounts(sources, account)
     return with_account(sources, used[0]) if used else sources
 
 
@@ -84,7 +100,6 @@ def _new(given: argparse.Namespace, terminal: Terminal) -> None:
 
 
 def _next_steps(name: str) -> list[str]:
-    from console.cli.show.table import facts
 
     steps = facts(
         (f"{PROGRAM} strategy show {name}", "says what it will do"),
@@ -96,7 +111,6 @@ def _next_steps(name: str) -> list[str]:
 
 
 def _list(given: argparse.Namespace, terminal: Terminal) -> None:
-    from console.cli.show.table import table
     from engine.settings.catalog import entries
 
     sources = _sources(given.account)
@@ -143,7 +157,6 @@ def _refuse_if_broken(entry: "Entry", terminal: Terminal) -> None:
 
 
 def _show(given: argparse.Namespace, terminal: Terminal) -> None:
-    from console.cli.show.table import table
     from engine.strategies.sentences import sentences
 
     _refuse_if_broken(entry := _named(given), terminal)
@@ -172,10 +185,7 @@ def _check(given: argparse.Namespace, terminal: Terminal) -> None:
         lines += _check_plugin(entry.plugin, given.name if entry.kind == "plugin" else entry.plugin)
     if entry.kind == "elsewhere":
         lines += [f"To run it, copy it: {PROGRAM} strategy new NAME --from {given.name}"]
-    if terminal.as_json:
-        terminal.document(_fields(entry) | {"sentences": lines})
-    else:
-        terminal.say(*lines)
+    terminal.result(_fields(entry) | {"sentences": lines}, *lines)
 
 
 def _check_plugin(path: Path, called: object) -> list[str]:

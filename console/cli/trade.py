@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from console.cli.declare import Commands, Runner, add_command, add_fields, arguments
 from console.cli.operate import operate
-from console.cli.options import within
+from console.cli.options import row_id, within
 from console.cli.prompts import Terminal
-from console.cli.show import SHOW
+from console.cli.show.tickets import adoptable
 from console.wording import typed_price
 from engine.api import registry
 from engine.api.client import Client
@@ -53,7 +53,7 @@ def add_to(commands: Commands) -> None:
     size = _loose("qty", within(int, 1, 100_000))
     add("--qty", type=size, default=1, metavar="N", help="contracts (default 1)")
     add("--limit", **price, help="the least credit or the most debit; the order rests for the day")
-    add("--instead-of", type=within(int, 0, 10**12), metavar="ID", help="a parked trade to replace")
+    add("--instead-of", type=row_id, metavar="ID", help="a parked trade to replace")
     add("--preview", **flag, help=preview)
 
     add = command("roll", _roll)
@@ -199,7 +199,7 @@ def _adopt(given: argparse.Namespace, terminal: Terminal) -> None:
         shown = client.call(registry.ADOPT_PREVIEW, which)
         if not (keys := tuple(each.key for each in shown if not each.objection)):
             return args
-        terminal.say(*SHOW[registry.ADOPT_PREVIEW.result](shown), "")
+        terminal.say(*adoptable(shown), "")
         terminal.confirm(NeedsConfirmation("Go on?", "adopt"))
         return replace(args, keys=keys, confirmed=True)
 

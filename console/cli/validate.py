@@ -7,6 +7,7 @@ from console.cli.declare import Commands, add_command
 from console.cli.loading import loading
 from console.cli.options import seed, within
 from console.cli.prompts import Terminal, progress
+from console.cli.show.table import table
 from engine.common.errors import PounceError
 from engine.common.figures import percent, signed_money
 
@@ -51,7 +52,6 @@ def run(given: argparse.Namespace, terminal: Terminal) -> None:
 
 
 def _finding(finding: "WorldResult") -> list[str]:
-    from console.cli.show.table import table
 
     groups = (
         (

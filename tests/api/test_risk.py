@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from console.cli.commands import build_parser
 from console.cli.declare import arguments
-from console.cli.show import SHOW
+from console.cli.show.by_type import SHOW
 from engine.api import registry as r
 from engine.brokers.alpaca.wire import Request
 from engine.brokers.protocols import Unclear

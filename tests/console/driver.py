@@ -20,6 +20,9 @@ PATIENCE_S = 20
 class Driver:
     def __init__(self, app, pilot):
         self.app, self.pilot, self.screen = app, pilot, app.main_screen
+        # After a click or a resize the pilot would sleep until the process looks idle.
+        pause = pilot.pause
+        pilot.pause = lambda delay=0: pause(delay)
         self._painted = asyncio.Event()
         self._key_at = 0
         paint = self.screen.paint

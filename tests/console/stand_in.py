@@ -24,7 +24,7 @@ class StandIn:
 
     def __init__(self, board=scenes.BUSY, decisions=scenes.DECISIONS):
         self.board, self.up = board, True
-        self.commands = []
+        self.commands, self.complete = [], True
         self.halted_offline = []
         self._moved = threading.Condition()
         self.answers = {
@@ -81,7 +81,7 @@ class StandIn:
         if name in _QUESTIONS and not args.confirmed:
             raise NeedsConfirmation(*_QUESTIONS[name])
         self.commands.append((name, args))
-        return Done(f"Done: {name}.")
+        return Done(f"Done: {name}.", self.complete)
 
 
 def _page(rows, page):

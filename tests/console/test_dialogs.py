@@ -146,6 +146,14 @@ async def test_the_kill_switch_works_without_the_engine_and_admits_what_it_canno
     assert len(engine.halted_offline) == 1
 
 
+async def test_what_the_engine_leaves_undone_stays_on_the_screen_as_a_failure(engine, opened):
+    engine.complete = False
+    async with opened() as driver:
+        for keys, name in ("Ky", "kill"), ("w", "wake"):
+            await driver.press(*keys)
+            assert f"✗ Done: {name}" in driver.text
+
+
 async def test_a_typed_confirmation_takes_only_its_word(engine, opened):
     engine.publish(scenes.HALTED)
     async with opened() as driver:

@@ -121,6 +121,7 @@ async def test_a_hung_engine_is_a_banner_until_it_answers(engine, opened, monkey
         await driver.sees("ENGINE LOST")
         monkeypatch.setattr(feed, "SILENCE_S", 60)
         awake.set()
+        engine.publish(BUSY)
         await driver.sees("ACTIVE")
 
 

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 import pytest
 from scipy.stats import binomtest
 
-from console.cli.show.analysis import scorecard as show
+from console.cli.show.review import scorecard as show
 from engine.api.features.scorecard import read_scorecard
 from engine.api.views import ScorecardScope
 from engine.ledger.database import inline

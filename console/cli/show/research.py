@@ -1,7 +1,6 @@
 """Notes, the macro view, briefs and sentiment, as they read to a person."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from console.cli.show.table import facts, section, table
 from console.wording import digest_author, digest_title, note_subjects
@@ -109,13 +108,9 @@ def _readings(readings: Sequence[views.ReadingView]) -> list[str]:
     return table(headings, rows, "No sentiment has been read.")
 
 
-SHOW: dict[object, Callable[[Any], list[str]]] = {
-    views.NoteDone: lambda done: done.message.splitlines(),
-    list[views.NoteRow]: notes,
-    views.NoteDetail: note,
-    views.Macro: macro,
-    list[views.DigestView]: versions,
-    views.Briefs: briefs,
-    views.Sentiment: lambda shown: [shown.status, *_readings(shown.readings)],
-    views.ReadingView: lambda one: [*_readings([one]), *section("Cited", one.citations)],
-}
+def sentiment(shown: views.Sentiment) -> list[str]:
+    return [shown.status, *_readings(shown.readings)]
+
+
+def reading(one: views.ReadingView) -> list[str]:
+    return [*_readings([one]), *section("Cited", one.citations)]

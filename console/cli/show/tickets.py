@@ -1,7 +1,6 @@
 """The operator's own trades and rolls, exit plans and holdings to adopt, as text."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from console import wording
 from console.cli.show import trades
@@ -10,13 +9,13 @@ from engine.api import views
 from engine.common.figures import money, price
 
 
-def _proposed(made: views.Proposed) -> list[str]:
+def proposed(made: views.Proposed) -> list[str]:
     lines = [f"#{made.id} {made.status.upper()}  {made.title}", made.reason]
     answers = f"Nothing is sent yet. `approve {made.id}` shows the order and sends it."
     return [*lines, f"{answers} `deny {made.id}` drops it."] if made.status == "parked" else lines
 
 
-def _preview(view: views.TicketView) -> list[str]:
+def preview(view: views.TicketView) -> list[str]:
     if view.trade is None:
         return [f"Nothing can be built. {view.objection}"]
     verdict = f"It would park at a size of {view.allowed_qty}"
@@ -39,7 +38,7 @@ def _command(view: views.TicketView) -> str:
     return " ".join((f"roll {roll.position}" if roll else f"trade --qty {qty}", *legs))
 
 
-def _choices(ranked: Sequence[views.TicketView]) -> list[str]:
+def choices(ranked: Sequence[views.TicketView]) -> list[str]:
     rows = [
         (
             roll.opens,
@@ -67,7 +66,7 @@ def _choices(ranked: Sequence[views.TicketView]) -> list[str]:
     ]
 
 
-def _exit_plan(plan: views.ExitPlanView) -> list[str]:
+def exit_plan(plan: views.ExitPlanView) -> list[str]:
     rows = ((each.key, each.value or "off", each.meaning) for each in plan.keys)
     return [
         f"#{plan.id} {plan.title}",
@@ -80,17 +79,8 @@ def _exit_plan(plan: views.ExitPlanView) -> list[str]:
     ]
 
 
-def _adoptable(rows: Sequence[views.Adoptable]) -> list[str]:
+def adoptable(rows: Sequence[views.Adoptable]) -> list[str]:
     def lines(row: views.Adoptable) -> list[str]:
         return [row.title, *(f"  {line}" for line in facts(*wording.adoption(row).items()))]
 
     return [line for row in rows for line in lines(row)] or ["There is nothing to adopt."]
-
-
-SHOW: dict[object, Callable[[Any], list[str]]] = {
-    views.Proposed: _proposed,
-    views.TicketView: _preview,
-    list[views.TicketView]: _choices,
-    views.ExitPlanView: _exit_plan,
-    list[views.Adoptable]: _adoptable,
-}

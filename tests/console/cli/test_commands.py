@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from console.cli import main
 from console.cli.commands import build_parser
 from console.cli.options import parse_run
-from console.cli.show import SHOW
+from console.cli.show.by_type import SHOW
 from engine.api import registry
 from engine.api.discovery import claim
 from engine.api.server import ControlServer
@@ -66,6 +66,7 @@ async def engine(tmp_path, capsys):
     with claim("PA1", engine.folder) as me:
         async with server.serving(call):
             me.publish(server.url, server.token)
+            engine.url, engine.token = server.url, server.token
             yield engine
 
 
@@ -173,6 +174,15 @@ async def test_kill_halts_every_engine_unless_one_is_named(engine, tmp_path):
         assert demo.kill_switch.is_set
 
 
+async def test_a_kill_through_a_tunnel_fails_while_an_order_is_still_open(engine, monkeypatch):
+    engine.answers["kill"] = Done("Halted. Still open, and being cancelled: a1.", complete=False)
+    monkeypatch.setenv("POUNCE_API_URL", engine.url)
+    monkeypatch.setenv("POUNCE_API_TOKEN", engine.token)
+    monkeypatch.setattr("console.cli.kill.running_engines", list)  # It is on another machine.
+    code, out, _ = await engine.run("kill", "--json")
+    assert (code, [each["complete"] for each in json.loads(out)]) == (1, [False])
+
+
 def test_an_engine_that_does_not_answer_is_named_by_its_process(tmp_path, capsys):
     with claim("PA1", account_folder(tmp_path / "home", "PA1")) as me:
         me.publish(f"http://127.0.0.1:{free_port()}", "token")
@@ -191,6 +201,7 @@ def test_an_engine_that_does_not_answer_is_named_by_its_process(tmp_path, capsys
         (["replay"], 3, "no account has a ledger yet"),
         (["approve"], 2, "required"),
         (["approve", "1" * 30], 2, "not a whole number"),
+        (["chain", "--expiry", "Friday"], 2, "not a date like"),
         (["shadow", "maybe"], 2, "on or off"),
         (["pause", "--why", "x" * 501], 2, "500 characters"),
         (["kill", "--flat"], 2, "--flat"),
