@@ -64,7 +64,8 @@ class Driver:
         while self.app.is_running and calm_turns < 2:
             await self.pilot.pause(0)
             calls = [w for w in self.app.workers if w.group != "feed" and not w.is_finished]
-            calm_turns = 0 if calls or self.screen.message_queue_size else calm_turns + 1
+            waiting = calls or self.screen.message_queue_size or self.app._resize_timer
+            calm_turns = 0 if waiting else calm_turns + 1
             await asyncio.gather(*(call.wait() for call in calls), return_exceptions=True)
 
     async def click(self, words, times=1):

@@ -81,6 +81,8 @@ class StandIn:
         if name in _QUESTIONS and not args.confirmed:
             raise NeedsConfirmation(*_QUESTIONS[name])
         self.commands.append((name, args))
+        if name == "sentiment_fetch":
+            return next(x for x in self.answers["sentiment"].readings if x.score is not None)
         return Done(f"Done: {name}.", self.complete)
 
 
