@@ -85,7 +85,7 @@ async def test_a_breaker_trips_with_no_order_and_outlasts_the_midnight_that_star
 async def test_a_day_with_no_session_gets_a_summary_while_a_coin_is_held(rig):
     await bought(rig)
     await rig.suspend_until(market_day(rig.now), time(15, 58))
-    await rig.until(lambda: rig.told("Coins, Sat"), 900, step_s=30)
+    await rig.until(lambda: rig.told("Crypto, Sat"), 900, step_s=30)
 
 
 @buying("GLD", weekend=False)

@@ -79,7 +79,7 @@ class DayEnd:
         traded = any(instrument_of(each.underlying).round_the_clock for each in held)
         shut = not engine.markets.calendar.session_on(day)
         if traded and shut and before < end and await self._reached(end):
-            await self._sum_up(f"Coins, {day:%a %d %b}", "since the last close")
+            await self._sum_up(f"Crypto, {day:%a %d %b}", "since the last close")
 
     async def _sum_up(self, title: str, span: str) -> Today:
         engine, lines = self._engine, []
