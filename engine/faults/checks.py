@@ -167,7 +167,7 @@ def check_no_exit_doubled(world: World) -> None:
     """The second of two exits would take a holding through zero."""
     exits = {order.id: id for id, order in ours(world) if not id.purpose.opens}
     owed = orders_that_cover(world)
-    spot_orders = spot_order_ids(world)
+    spot_orders = _spot_order_ids(world)
     held: defaultdict[str, Qty] = defaultdict(int)
     in_spot_lane: defaultdict[str, Qty] = defaultdict(int)
     for movement in world.sim.book.movements:
@@ -332,8 +332,12 @@ def _check_pnl(world: World, positions: list[Position]) -> None:
     world.require(agreed, f"P&L is {ledger_usd}, and the broker's {broker_usd}")
 
 
-def spot_order_ids(world: World) -> set[str]:
-    lane = {prefix for prefix, position in world.opened.items() if position.asset}
+def _spot_prefixes(world: World) -> set[str]:
+    return {prefix for prefix, position in world.opened.items() if position.asset}
+
+
+def _spot_order_ids(world: World) -> set[str]:
+    lane = _spot_prefixes(world)
     return {order.id for id, order in ours(world) if id.prefix in lane}
 
 
@@ -358,11 +362,10 @@ def check_sale(world: World, id: ClientId, body: Mapping[str, Any]) -> None:
     book, symbol = world.sim.book, body.get("symbol")
     if symbol not in world.policy.strategy(SPOT).symbols or body["side"] != Side.SELL:
         return
-    lane = {prefix for prefix, position in world.opened.items() if position.asset}
-    if id.prefix not in lane or body["client_order_id"] in book.by_client_id:
+    if id.prefix not in _spot_prefixes(world) or body["client_order_id"] in book.by_client_id:
         return
     world.sim.advance(world.clock.now())
-    orders = {o.id: o for of, o in ours(world) if of.prefix in lane}
+    orders = _spot_order_ids(world)
     moves = (each for each in book.movements if each.symbol == symbol)
     left = sum(each.qty for each in moves if each.order_id in orders or each.cause == "split")
     left -= sum(

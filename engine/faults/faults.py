@@ -6,16 +6,13 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
 from datetime import timedelta
-from decimal import Decimal
 from pathlib import Path
 
 from engine.brokers.alpaca.wire import Request
 from engine.domain.contract import contract_of, underlying_of
-from engine.domain.policy import SPOT
-from engine.domain.quantity import qty_text
-from engine.faults.world import World, on_disk, state_on_disk, traded_by_hand
+from engine.faults.world import World, state_on_disk, traded_by_hand
 from engine.simulator import corporate_actions
-from engine.simulator.assets import asset_of, is_crypto, unslashed
+from engine.simulator.assets import is_crypto, unslashed
 from engine.simulator.exchange import Conduct
 from engine.simulator.misreports import BALANCES
 
@@ -30,7 +27,6 @@ _LIVE_STATUSES = (
 )
 _STATUSES = (*_LIVE_STATUSES, "new", "canceled", "expired", "replaced", "rejected")
 _SPLITS = (2, 1), (4, 1), (10, 1), (3, 2), (1, 5)
-_OWN_PURCHASE_USD = Decimal(1500)
 
 
 def held_option(world: World, short: bool = False) -> str | None:
@@ -91,8 +87,12 @@ def leg_closed_by_broker(world: World) -> object:
 
 def closed_by_hand(world: World) -> object:
     symbol = held_option(world, short=world.rng.random() < 0.7) or held_option(world)
-    request = Request("trading", "DELETE", f"/v2/positions/{symbol}")
-    return symbol and world.sim.handle(request, world.clock.now()).status == 200
+    return symbol and close_by_hand(world, symbol)
+
+
+def close_by_hand(world: World, symbol: str, **query: str) -> bool:
+    request = Request("trading", "DELETE", f"/v2/positions/{unslashed(symbol)}", query)
+    return world.sim.handle(request, world.clock.now()).status == 200
 
 
 def unrelated_trade(world: World) -> bool:
@@ -100,15 +100,6 @@ def unrelated_trade(world: World) -> bool:
     body = {"symbol": "QQQ", "qty": "7", "side": "buy", "time_in_force": "gtc"}
     body |= world.rng.choice(({"type": "market"}, {"type": "limit", "limit_price": "1"}))
     return by_hand(world, body)
-
-
-def cancel_stops(world: World, symbol: str | None) -> bool:
-    """As a person must, before the broker takes their own order in that symbol."""
-    world.sim.advance(world.clock.now())
-    stops = [order for order, _ in world.sim.book.working_on(symbol or "") if order.ticket.stop]
-    for order in stops:
-        world.sim.handle(Request("trading", "DELETE", f"/v2/orders/{order.id}"), world.clock.now())
-    return bool(stops)
 
 
 def by_hand(world: World, body: dict[str, str]) -> bool:
@@ -268,143 +259,6 @@ FIGURES: dict[str, Fault] = {
 }
 
 AT_THE_NEXT_OPEN: dict[str, Fault] = {"split": split, "dividend": dividend}
-
-
-def _kept_stock(world: World) -> str | None:
-    """A stock of which a wheel or a covered call holds shares."""
-    world.sim.advance(world.clock.now())
-    kept = {each.underlying for each in world.positions.values() if each.keeps_shares}
-    held = sorted(each for each in kept if world.sim.book.holdings.get(each, 0) > 0)
-    return world.rng.choice(held) if held and world.sim.market.is_open else None
-
-
-def kept_shares_sold_by_hand(world: World) -> object:
-    symbol, share = _kept_stock(world), {"percentage": world.rng.choice(("25", "50", "100"))}
-    cancel_stops(world, symbol)
-    request = Request("trading", "DELETE", f"/v2/positions/{symbol}", share)
-    return symbol and world.sim.handle(request, world.clock.now()).status == 200
-
-
-def kept_shares_fall(world: World) -> object:
-    if symbol := _kept_stock(world):
-        world.sim.shock(world.clock.now(), world.rng.choice((-3, -15)), underlying=symbol)
-    return symbol
-
-
-def gap_to_the_stop(world: World) -> bool:
-    """Just past a stop at the broker, so that it races pounce's own and whatever else is due."""
-    world.sim.advance(world.clock.now())
-    stops = [each.ticket for each in world.sim.book.working.values() if each.ticket.stop]
-    if stops:
-        ticket = world.rng.choice(stops)
-        symbol, past = ticket.legs[0].symbol, world.rng.choice((1.005, 0.999, 0.98))
-        fall = past * float((ticket.stop or 0) / world.sim.account.mark(symbol))
-        world.sim.shock(world.clock.now(), 100 * (fall - 1), underlying=symbol)
-    return bool(stops)
-
-
-TO_KEPT_SHARES: dict[str, Fault] = {
-    "kept shares sold by hand": kept_shares_sold_by_hand,
-    "kept shares fall": kept_shares_fall,
-    "gap to the broker's stop": gap_to_the_stop,
-}
-
-
-def _any_spot_symbol(world: World) -> str:
-    return world.rng.choice(world.policy.strategy(SPOT).symbols)
-
-
-def _held_spot_symbol(world: World) -> str | None:
-    """A held symbol that the operator has not traded, so that a sale by hand is surely of ours."""
-    world.sim.advance(world.clock.now())
-    book, theirs = world.sim.book, traded_by_hand(world)
-    held = [each for each in world.policy.strategy(SPOT).symbols if book.holdings.get(each, 0) > 0]
-    held = [each for each in held if each not in theirs]
-    return world.rng.choice(held) if held else None
-
-
-def spot_gap(world: World) -> bool:
-    move_pct = world.rng.choice((-30, -12, -9, -3, -0.5, 0.3, 3, 10))
-    world.sim.shock(world.clock.now(), move_pct, underlying=_any_spot_symbol(world))
-    return True
-
-
-def slide(world: World) -> bool:
-    if moves := is_crypto(symbol := _any_spot_symbol(world)):
-        pct, seconds = world.rng.choice((-15, -1, 1, 6)), world.rng.choice((20, 120))
-        world.sim.slide(world.clock.now(), symbol, pct, seconds)
-    return moves
-
-
-def wide_quote(world: World) -> bool:
-    world.sim.widen(
-        world.clock.now(), _any_spot_symbol(world), world.rng.choice((0.5, 3, 25)), seconds=45
-    )
-    return True
-
-
-def bad_spot_tick(world: World) -> bool:
-    wrong_price(world, _any_spot_symbol(world), world.rng.choice((0.1, 0.9, 5)), seconds=10)
-    return True
-
-
-def missing_spot_quote(world: World) -> object:
-    if symbol := _held_spot_symbol(world):
-        world.sim.drop_quote(world.clock.now(), symbol, world.rng.choice((15, 90)))
-    return symbol
-
-
-def spot_closed_by_broker(world: World) -> object:
-    symbol = _held_spot_symbol(world)
-    return symbol and world.sim.close_leg(world.clock.now(), symbol)
-
-
-def spot_closed_by_hand(world: World) -> object:
-    symbol, share = _held_spot_symbol(world), {"percentage": world.rng.choice(("40", "100"))}
-    if symbol is None or not world.sim.market.trades(symbol):
-        return False
-    cancel_stops(world, symbol)
-    request = Request("trading", "DELETE", f"/v2/positions/{unslashed(symbol)}", share)
-    return world.sim.handle(request, world.clock.now()).status == 200
-
-
-def same_symbol_bought(world: World) -> bool:
-    """The operator buys a symbol that pounce holds, so the broker would accept too large a sale.
-
-    It waits until the fee on ours is read: no reply says how two unread fees divide.
-    """
-    symbol = _held_spot_symbol(world)
-    ours = [each for each in on_disk(world) if each.underlying == symbol and not each.closed_at]
-    if symbol is None or not ours or not world.sim.market.trades(symbol):
-        return False
-    if any(each.symbol == symbol for each in world.sim.market.actions):
-        return False
-    if any(p.pending_qty or p.unread_fee_qty or not p.asset for p in ours):
-        return False
-    cancel_stops(world, symbol)
-    qty = asset_of(symbol).fit(_OWN_PURCHASE_USD / world.sim.account.mark(symbol))
-    body = {"symbol": symbol, "qty": qty_text(qty), "side": "buy", "type": "market"}
-    return by_hand(world, body | {"time_in_force": "gtc" if is_crypto(symbol) else "day"})
-
-
-SPOT_CONDUCT: dict[str, Fault] = CONDUCT | {
-    "partial fills": conduct("parts", 2, 3, 7),
-    "fee tier": conduct("fee_tier", 2, 5, 8),
-}
-
-TO_A_SPOT_HOLDING: dict[str, Fault] = {
-    "coin slide": slide,
-    "wide quote": wide_quote,
-    "bad spot tick": bad_spot_tick,
-    "missing spot quote": missing_spot_quote,
-    "spot closed by the broker": spot_closed_by_broker,
-    "spot closed by hand": spot_closed_by_hand,
-    "same symbol bought by hand": same_symbol_bought,
-    "stop cancelled by hand": lambda world: cancel_stops(world, _held_spot_symbol(world)),
-    "gap to the broker's stop": gap_to_the_stop,
-}
-
-SPOT_FAULTS = FAULTS | SPOT_CONDUCT | TO_A_SPOT_HOLDING | {"spot gap": spot_gap}
 
 
 def _copy_path(world: World) -> Path:

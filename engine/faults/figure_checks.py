@@ -11,7 +11,7 @@ from engine.domain.legs import Side
 from engine.domain.position import Position
 from engine.domain.ticker import is_ticker
 from engine.faults.strategy_checks import is_secured
-from engine.faults.world import World, name, position_of
+from engine.faults.world import World, name
 
 _SIZE_SLACK = 1.02
 _FALL_SLACK_PCT = 0.5  # The engine takes figures that are this close to agree.
@@ -33,7 +33,7 @@ _COUNTS = "losing trades", "entry orders"  # the breakers that do not measure eq
 
 
 def check_size(world: World, id: ClientId, body: Mapping[str, Any]) -> None:
-    position, policy = position_of(world, id), world.policy
+    position, policy = world.positions.get(id.prefix), world.policy
     if position is None:
         return
     strategy = policy.strategy(position.lane)

@@ -20,12 +20,12 @@ from engine.faults.faults import (
     CONDUCT,
     FAULTS,
     FIGURES,
-    TO_KEPT_SHARES,
     assignment,
     shock,
     stop_faults,
 )
 from engine.faults.process import Process
+from engine.faults.spot_faults import TO_KEPT_SHARES
 from engine.faults.world import World, on_disk
 from engine.market.sessions import nyse_calendar
 from engine.settings.loading import policy_of

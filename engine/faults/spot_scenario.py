@@ -5,7 +5,7 @@ from random import Random
 from typing import Any
 
 from engine.domain.policy import SPOT, SPREAD, Policy
-from engine.faults import checks, faults, operator
+from engine.faults import checks, operator, spot_faults
 from engine.faults.scenario import DAYS, FaultScenario
 from engine.market.sessions import new_york
 from engine.settings.loading import policy_of
@@ -34,8 +34,8 @@ def spot_limits(rng: Random, random_model: bool) -> dict[str, Any]:
 
 
 class SpotScenario(FaultScenario):
-    conduct = faults.SPOT_CONDUCT
-    kinds = faults.SPOT_FAULTS
+    conduct = spot_faults.SPOT_CONDUCT
+    kinds = spot_faults.SPOT_FAULTS
 
     @classmethod
     def _set_up(cls, seed: int, rng: Random) -> tuple[Simulator, Policy, bool]:
@@ -51,7 +51,9 @@ class SpotScenario(FaultScenario):
         rng = self.world.rng
         if kind == "shock" and rng.random() < 0.7:
             kind = "spot gap"
-        return super()._inject(kind) or super()._inject(rng.choice(list(faults.TO_A_SPOT_HOLDING)))
+        return super()._inject(kind) or super()._inject(
+            rng.choice(list(spot_faults.TO_A_SPOT_HOLDING))
+        )
 
     async def _play(self) -> None:
         world = self.world

@@ -15,6 +15,7 @@ from engine.domain.legs import CENT, ZERO, Legs, Side, contracts_in, net_multipl
 from engine.domain.payoff import payoff_of
 from engine.domain.position import Position
 from engine.domain.quantity import Qty, unsigned
+from engine.domain.split import stock_behind
 from engine.domain.structure import structure_of
 from engine.faults.world import World, name, ours, prefix_of
 from engine.simulator.account import merged, unspread_shorts
@@ -70,7 +71,7 @@ def replay(world: World, books: Replayed) -> Iterator[tuple[ClientId, SimOrder, 
                 (owner or Holdings()).move(each, each.qty)  # The option has just left its owner.
             elif each.cause != "split" and order_id not in world.own_orders:
                 owner = _close(books, each)
-        if id and order and underlying_of(order.ticket.legs[0].symbol).rstrip("1") not in split:
+        if id and order and stock_behind(order.ticket.legs[0].symbol) not in split:
             yield id, order, before
 
 
@@ -251,7 +252,7 @@ def check_records(world: World, positions: list[Position]) -> None:
     share_owners = Counter(s for own in books.values() for s in own.held if not contract_of(s))
     for position in positions:
         prefix, stock = prefix_of(position), position.underlying
-        clear = stock.rstrip("1") not in split and share_owners[stock] <= 1
+        clear = stock_behind(stock) not in split and share_owners[stock] <= 1
         if prefix and clear and position.finished and (position.rolls or position.keeps_shares):
             cash_usd = books[prefix].cash_usd
             text = f"#{position.id} made {position.cash_usd}, and its trades {cash_usd}"

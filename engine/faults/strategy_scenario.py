@@ -11,7 +11,7 @@ from engine.domain.contract import Right
 from engine.domain.exit_times import days_left_at
 from engine.domain.policy import ALWAYS_ON, BUILT_IN, Policy
 from engine.domain.position import Position
-from engine.faults import faults, operator
+from engine.faults import operator, spot_faults
 from engine.faults.scenario import DAYS, MARKET_SCENARIO, FaultScenario, option_limits
 from engine.faults.spot_scenario import SpotScenario, spot_limits
 from engine.faults.strategies import draw_strategy
@@ -110,7 +110,7 @@ class StrategyScenario(FaultScenario):
             await operator.resume(world, self._process)
         if expiry is None:
             if rng.random() < 0.3:
-                self._inject(rng.choice(sorted(faults.TO_KEPT_SHARES)))
+                self._inject(rng.choice(sorted(spot_faults.TO_KEPT_SHARES)))
             await self._skip_to(self._next_look(market_day(now)))
         elif plan.roll_dte is not None and rng.random() < 0.75:
             calendar = nyse_calendar(market_day(now) - timedelta(9), expiry)
@@ -150,7 +150,7 @@ class StrategyScenario(FaultScenario):
         """A fault that needs an option and finds none is replaced by one to kept shares."""
         if (happened := super()._inject(kind)) or not self.world.drawn:
             return happened
-        return super()._inject(self.world.rng.choice(sorted(faults.TO_KEPT_SHARES)))
+        return super()._inject(self.world.rng.choice(sorted(spot_faults.TO_KEPT_SHARES)))
 
 
 class EveryLaneScenario(StrategyScenario, SpotScenario):

@@ -18,6 +18,7 @@ from engine.brokers.alpaca.wire import Request
 from engine.domain.contract import Contract, Right
 from engine.domain.legs import Leg, Legs, Side, closing, describe
 from engine.domain.position import Position
+from engine.domain.split import stock_behind
 from engine.domain.structure import Structure
 from engine.faults.faults import set_conduct
 from engine.faults.operator import Action, open_positions
@@ -59,7 +60,7 @@ def draw_legs(world: World, symbol: str, shapes: tuple[_Shape, ...]) -> Legs:
     """Listed options near the money, in one of the first expiries."""
     world.sim.advance(world.clock.now())
     market, rng = world.sim.market, world.rng
-    symbol = symbol.rstrip("1")  # An uneven split leaves options with a root that lists no more.
+    symbol = stock_behind(symbol)  # The root that an uneven split gives lists no more options.
     market.lists(symbol)
     first_two = [each for each in market.expiries(symbol) if each > market.today][:2]
     expiry = first_two[0] if rng.random() < 0.7 else first_two[-1]  # So that it can be rolled out.

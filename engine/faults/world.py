@@ -202,11 +202,6 @@ def prefix_of(position: Position) -> str | None:
     return id.prefix if id else None
 
 
-def position_of(world: World, id: ClientId) -> Position | None:
-    """As the engine last had it, since the ledger may be gone."""
-    return world.positions.get(id.prefix)
-
-
 def single_stocks(world: World) -> set[str]:
     symbols = {symbol for each in world.policy.strategies for symbol in each.symbols}
     return {each for each in symbols if each not in FUNDS and not is_crypto(each)}
