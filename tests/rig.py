@@ -151,7 +151,7 @@ class Rig:
             ledger=self.ledger,
             kill_switch=self.kill_switch,
             policy=self.policy,
-            reviewers=self.reviewers,
+            reviewer_of=lambda strategy: self.reviewers.get(strategy.name),
             plugins=self.plugins,
             events=self.company_events,
             earnings=self.earnings,

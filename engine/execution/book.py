@@ -1,5 +1,6 @@
 """The positions that pounce owns, and what else the broker holds. Every change is saved."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -107,6 +108,21 @@ class PositionBook:
             if stored and self.get(id) is None:
                 self._closed[id] = stored
         return self.get(id)
+
+    async def until(self, done: Callable[[], bool], seconds: float) -> None:
+        """Wait for the book to reach a state, for at most this long."""
+        reached = asyncio.Event()
+
+        def look(*_: object) -> None:
+            if done():
+                reached.set()
+
+        look()
+        self.listeners.append(look)
+        try:
+            await self._clock.wait(reached, seconds)
+        finally:
+            self.listeners.remove(look)
 
     def put(self, position: Position) -> None:
         before = self.open.get(position.id)

@@ -205,7 +205,7 @@ class Process:
                 kill_switch=world.kill_switch,
                 policy=world.policy,
                 shadow=False,
-                reviewers=reviewers,
+                reviewer_of=lambda strategy: reviewers.get(strategy.name),
                 client=client,
                 events=events,
             )

@@ -1,13 +1,18 @@
 """Polls for the quotes that no stream has brought, which also covers a stream that has failed."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 
 from engine.brokers.protocols import BrokerError
 from engine.common.clock import Clock
+from engine.domain.broker import Holding
+from engine.domain.contract import underlying_of
 from engine.domain.instrument import instrument_of
 from engine.domain.market import Quote
+from engine.domain.parked_trade import ParkedTrade
+from engine.domain.position import Position
+from engine.domain.ticker import is_ticker
 from engine.execution.book import PositionBook
 from engine.market.feed import QuoteFeed
 from engine.market.markets import Markets
@@ -25,6 +30,23 @@ _SLACK_S = 0.5  # so that a timer that is a moment early costs no whole round
 
 def _age_s(moment: datetime | None, now: datetime) -> float:
     return abs((now - moment).total_seconds()) if moment else float("inf")
+
+
+def _is_quoted(symbol: str) -> bool:
+    """An adjusted root, such as GME1, is no stock, and would spoil its whole batch."""
+    return is_ticker(symbol) or "/" in symbol or underlying_of(symbol) != symbol
+
+
+def symbols_to_quote(
+    positions: Iterable[Position], parked: Iterable[ParkedTrade], outside: Iterable[Holding]
+) -> Iterator[str]:
+    """Those of positions first, then those of parked trades and of options that are not ours."""
+    for position in positions:
+        yield from filter(_is_quoted, symbols_of(position))
+    symbols = [leg.symbol for each in parked for leg in each.proposal.traded_legs]
+    symbols += [each.symbol for each in outside if underlying_of(each.symbol) != each.symbol]
+    yield from symbols
+    yield from filter(_is_quoted, map(underlying_of, symbols))
 
 
 class Poller:

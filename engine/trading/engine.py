@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from types import MappingProxyType
-from typing import Any
 
 from engine.ai.client import ModelClient
 from engine.ai.protocols import Proposer, Reviewer, XSearch
@@ -13,24 +11,21 @@ from engine.ai.research.library import Library
 from engine.ai.research.service import Research
 from engine.brokers.protocols import Broker, BrokerError, KeysRefused, MarketData
 from engine.common.clock import Clock
-from engine.common.errors import PounceError
 from engine.common.figures import counted
 from engine.common.kill_switch import KillSwitch
 from engine.domain.calendar import Calendar
 from engine.domain.company_event import CompanyEvent
-from engine.domain.contract import underlying_of
 from engine.domain.decision import Status
 from engine.domain.policy import SHIPPED, Policy
 from engine.domain.position import Position
 from engine.domain.strategy import Strategy
-from engine.domain.ticker import is_ticker
 from engine.execution.adoption import Adoption
 from engine.execution.book import PositionBook
 from engine.execution.broker_stops import BrokerStops
 from engine.execution.entries import Entries
 from engine.execution.exits import Exits
 from engine.execution.gateway import OrderGateway
-from engine.execution.latches import Latch, Latches
+from engine.execution.latches import Latches
 from engine.execution.reconciler import Reconciler
 from engine.execution.shadow_book import ShadowBook
 from engine.execution.tracker import Tracker
@@ -45,8 +40,8 @@ from engine.market.markets import Markets
 from engine.monitor.baselines import BaselineKeeper
 from engine.monitor.exposures import Exposures
 from engine.monitor.hold_review import HoldReview
-from engine.monitor.monitor import Monitor, symbols_of
-from engine.monitor.polling import Poller
+from engine.monitor.monitor import Monitor
+from engine.monitor.polling import Poller, symbols_to_quote
 from engine.monitor.portfolios import Portfolios
 from engine.monitor.shadow import ShadowExits, SilentJournal
 from engine.monitor.watchdog import Watchdog
@@ -56,6 +51,7 @@ from engine.strategies.plugins import Plugin
 from engine.trading.approvals import Approvals
 from engine.trading.day_recorder import DayRecorder
 from engine.trading.dispatcher import Dispatcher
+from engine.trading.halts import Halts
 from engine.trading.lanes.lane import LaneServices
 from engine.trading.lanes.sources import LaneFactory
 from engine.trading.loops import Loops, Step
@@ -65,16 +61,6 @@ from engine.trading.rolls import Rolls
 from engine.trading.schedule import Scheduler
 from engine.trading.tickets import Tickets
 from engine.trading.trial_orders import TrialOrders
-
-CANCEL_WAIT_S = 8
-_STOPS_WAIT_S = 3
-
-_NONE: Mapping[str, Any] = MappingProxyType({})
-
-
-def _is_quoted(symbol: str) -> bool:
-    """An adjusted root, such as GME1, is no stock, and would spoil its whole batch."""
-    return is_ticker(symbol) or "/" in symbol or underlying_of(symbol) != symbol
 
 
 class Engine:
@@ -93,10 +79,9 @@ class Engine:
         # At an account's first start, shadow mode is on unless this is False. True turns it on.
         shadow: bool | None = None,
         model_windows_per_day: int = 8,
-        reviewers: Mapping[str, Reviewer] = _NONE,  # by lane
-        reviewer_of: Callable[[Strategy], Reviewer | None] | None = None,  # in place of those
+        reviewer_of: Callable[[Strategy], Reviewer | None] = lambda _: None,
         plugins: Sequence[Plugin] = (),
-        events: Mapping[str, tuple[CompanyEvent, ...]] = _NONE,  # of the file
+        events: Mapping[str, tuple[CompanyEvent, ...]] = MappingProxyType({}),  # of the file
         earnings: EarningsSource | None = None,
         funds: tuple[str, ...] = (),  # symbols that the operator says have no earnings
         client: ModelClient | None = None,
@@ -105,7 +90,7 @@ class Engine:
     ) -> None:
         self.clock, self.broker, self.data, self.ledger = clock, broker, data, ledger
         self.proposer, self.client, self._reviewer_of = proposer, client, reviewer_of
-        self.reviewers = reviewers = dict(reviewers)
+        self.reviewers: dict[str, Reviewer] = {}  # by lane
         self.policy, self.kill_switch = policy, kill_switch
         self._stopping = asyncio.Event()
 
@@ -227,7 +212,7 @@ class Engine:
             current, journal, latches, book, shadows, approvals, monitor
         )
         self.pipeline = Pipeline(
-            current, ledger, journal, reviewers, reconciler, portfolios, dispatcher, conditions
+            current, ledger, journal, self.reviewers, reconciler, portfolios, dispatcher, conditions
         )
         self.rolls = Rolls(
             clock,
@@ -273,11 +258,11 @@ class Engine:
             ledger,
             journal,
             markets,
-            self.feed,
-            self.event_calendar,
-            self.exposures,
+            feed,
+            event_calendar,
+            exposures,
             book,
-            self.shadow_book,
+            shadows,
             self.pipeline,
             self.schedules,
         )
@@ -292,7 +277,10 @@ class Engine:
         )
         self.scorekeeper.score_shadows(shadows)
         shadows.listeners.append(lambda *_: self.watchdog.follow())
-        self.latches.listeners.append(self._on_latch)
+        self._halts = Halts(
+            journal, book, shadows, latches, reconciler, entries, stops, approvals, self.scheduler
+        )
+        latches.listeners.append(self._halts.on_latch)
         book.listeners.append(self._on_position)
         # In an older copy of the ledger, a trade that has since been sent may still be parked.
         reconciler.recovery.listeners.append(
@@ -306,10 +294,10 @@ class Engine:
         strategy = self.policy.strategy(name)
         self.scheduler.remove(name)
         self.lanes[name] = self.lane_factory.lane(strategy)
-        if self._reviewer_of:
+        if reviewer := self._reviewer_of(strategy):
+            self.reviewers[name] = reviewer
+        else:
             self.reviewers.pop(name, None)
-            if reviewer := self._reviewer_of(strategy):
-                self.reviewers[name] = reviewer
         self.scheduler.add(self.lanes[name])
 
     def book_of(self, position: Position) -> PositionBook:
@@ -351,7 +339,7 @@ class Engine:
         self.journal.note("engine", f"started, with the {self.proposer.name} proposer")
         await self.latches.load()
         for latch in self.latches.read():
-            self._on_latch(latch, True)
+            self._halts.on_latch(latch, True)
         if await self._attempt(self.reconciler.sync):
             self.watchdog.check_breakers()
         if self.book.open:
@@ -423,10 +411,7 @@ class Engine:
         self._stopping.set()
 
     async def _wind_down(self) -> None:
-        self.entries.shut("the engine was stopped")
-        held = self.book.open.values()
-        await self.until(lambda: not any(each.pending_qty or each.change for each in held))
-        await self._place_stops()
+        await self._halts.wind_down()
         working = sum(len(position.unsettled) for position in self.book.open.values())
         count = len(self.book.open)
         left = f"{counted(count, 'open position')} and {counted(working, 'working order')}"
@@ -434,52 +419,6 @@ class Engine:
         self.journal.note("engine", f"stopped, leaving {left}")
         with suppress(LedgerError):
             await self.ledger.flush()
-
-    async def _place_stops(self) -> None:
-        """What has just been bought gets its stop at the broker before the engine goes."""
-        held = self.book.open.values()
-        if any(map(self.stops.is_unprotected, held)):
-            with suppress(PounceError, TimeoutError):
-                async with asyncio.timeout(CANCEL_WAIT_S):
-                    await self.reconciler.sync()
-            await self.until(lambda: not any(map(self.stops.is_unprotected, held)), _STOPS_WAIT_S)
-
-    async def until(self, done: Callable[[], bool], seconds: float = CANCEL_WAIT_S) -> None:
-        """Wait for the book to reach a state, though not for long."""
-        reached = asyncio.Event()
-
-        def look(*_: object) -> None:
-            if done():
-                reached.set()
-
-        look()
-        self.book.listeners.append(look)
-        try:
-            await self.clock.wait(reached, seconds)
-        finally:
-            self.book.listeners.remove(look)
-
-    def _on_latch(self, latch: Latch, is_set: bool) -> None:
-        if is_set:
-            self.approvals.void(f"stopped by {latch}")
-            self.entries.end_all(f"stopped by {latch}")
-        else:
-            for schedule in self.schedules:
-                schedule.wake()
-        if latch == "breaker" and not is_set:
-            self.journal.recovered("breaker")
-        if latch == "kill" and not is_set:
-            for id in self.book.open:
-                self.journal.recovered(f"held-{id}")
-        if latch == "shadow" and not is_set:
-            self.shadow_book.drop_unshadowed(self.latches.shadowed)
-        if latch == "kill" and is_set:
-            # Their rules are read afresh after a resume, since the market may have come back.
-            for position in list(self.book.open.values()):
-                if position.closing and not position.closing.purpose.survives_kill:
-                    self.book.put(replace(position, closing=None, roll_by=None))
-                elif position.roll_by:
-                    self.book.put(replace(position, roll_by=None))
 
     def _lane_conditions(self) -> Wanted:
         return [
@@ -496,14 +435,7 @@ class Engine:
         ]
 
     def _followed(self) -> Iterator[str]:
-        """The symbols whose quotes the engine needs."""
-        shadows = self.shadow_exits.watched
-        for position in (*self.book.open.values(), *self.monitor.cooling(), *shadows):
-            yield from filter(_is_quoted, symbols_of(position))
-        legs = [leg for each in self.approvals.parked.values() for leg in each.proposal.traded_legs]
-        symbols = [leg.symbol for leg in legs]
-        symbols += [
-            h.symbol for h in self.book.outside_holdings if underlying_of(h.symbol) != h.symbol
-        ]
-        yield from symbols
-        yield from filter(_is_quoted, map(underlying_of, symbols))
+        positions = *self.book.open.values(), *self.monitor.cooling(), *self.shadow_exits.watched
+        return symbols_to_quote(
+            positions, self.approvals.parked.values(), self.book.outside_holdings
+        )

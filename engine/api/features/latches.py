@@ -62,7 +62,7 @@ async def _kill(engine: Engine, args: Kill) -> Done:
     except OSError as error:
         lines = [f"Halted, but the latch could not be written to disk: {error}."]
     flattened = close_all(engine) if args.flatten else ""
-    await engine.until(lambda: not _orders_to_cancel(engine), _KILL_REPORT_S)
+    await engine.book.until(lambda: not _orders_to_cancel(engine), _KILL_REPORT_S)
     still = [order.request.client_id for order in _orders_to_cancel(engine)]
     if working:
         ended = counted(max(working - len(still), 0), "order")
