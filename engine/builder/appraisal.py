@@ -65,7 +65,7 @@ def _worth_usd(legs: Legs, quotes: dict[str, Quote], view: View | None) -> Decim
             for value in view.fit.values[view.fit.quoted.holding(contract)]:
                 prices[contract.symbol] = Decimal(value)
     each_usd = (x.signed_ratio * x.instrument.multiplier * prices.get(x.symbol, 0) for x in legs)
-    return sum(each_usd, ZERO).quantize(CENT)
+    return Decimal(sum(each_usd)).quantize(CENT)
 
 
 def appraisal_of(
