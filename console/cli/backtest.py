@@ -138,7 +138,7 @@ def _with_limits(
     kept = {
         name: each
         for name, each in (set_by_command(folder) if folder else {}).items()
-        if name in ACCOUNT_LIMITS or keys_named(name, lanes)
+        if name in ACCOUNT_LIMITS or any(lane in lanes for lane, _ in keys_named(name, lanes))
     }
     if folder and kept:
         values = ", ".join(f"{name}={each.value}" for name, each in kept.items())

@@ -64,7 +64,7 @@ def _worth_usd(legs: Legs, quotes: dict[str, Quote], view: View | None) -> Decim
         for contract in contracts_of(legs):
             for value in view.fit.values[view.fit.quoted.holding(contract)]:
                 prices[contract.symbol] = Decimal(value)
-    each_usd = (x.signed_ratio * x.instrument.multiplier * prices.get(x.symbol, 0) for x in legs)
+    each_usd = (x.signed_ratio * x.instrument.multiplier * prices.get(x.symbol, ZERO) for x in legs)
     return Decimal(sum(each_usd)).quantize(CENT)
 
 
