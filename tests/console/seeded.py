@@ -34,7 +34,13 @@ class SeededEngine:
         self._thread = ThreadPoolExecutor(1)  # The rig's loop and ledger belong to one thread.
         self._changed = threading.Event()
         self._rig = self._run(scene(folder))
-        self.board = self._ask(r.BOARD, r.After(-1))
+        self.board = self._first_board = self._ask(r.BOARD, r.After(-1))
+
+    def is_as_it_began(self):
+        """It runs, it has taken no command, and no query has moved its clock."""
+        if self._rig is None or self.board is not self._first_board:
+            return False
+        return self._ask(r.STATUS, r.Nothing()).now == self.board.status.now
 
     def _run(self, coroutine):
         return self._thread.submit(self._runner.run, coroutine).result()

@@ -55,7 +55,23 @@ async def test_a_lowered_trade_is_filled_closed_in_part_and_flattened(link, tmp_
         await driver.sees("via console")
 
 
-async def test_deny_shadow_pause_and_kill_each_take_hold_and_are_undone(link, tmp_path):
+async def enable_and_reload_a_lane(driver):
+    file = strategy_path(data_folder(read_sources()), "mine")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    text = 'symbols = ["SPY"]\nstructure = "put_credit_spread"\nat = ["15:00"]\n'
+    file.write_text(text)
+    await driver.press("ctrl+p", *"enable", "enter")
+    await driver.sees("on: disable")
+    await driver.press(*"mine", "enter")
+    await driver.sees("mine lane is running")
+    file.write_text(text.replace("15:00", "14:00"))
+    await driver.press("ctrl+p", *"reload", "enter")
+    await driver.sees("at: 15:00 → 14:00")
+    await driver.press("y")
+    await driver.sees("Reloaded mine")
+
+
+async def test_deny_shadow_pause_kill_and_lane_commands_each_take_hold(link, tmp_path):
     async with console(link, tmp_path) as driver:
         await driver.sees("waiting for you")
         await driver.press("d", *"too near CPI", "enter")
@@ -82,6 +98,8 @@ async def test_deny_shadow_pause_and_kill_each_take_hold_and_are_undone(link, tm
         await driver.press("p")
         await driver.press(*"resume", "enter")
         await driver.sees("ACTIVE")
+
+        await enable_and_reload_a_lane(driver)
 
         await driver.press("9", "/", *"near cpi", "enter")
         await driver.sees("too near CPI")
@@ -141,20 +159,3 @@ async def test_random_keys_and_sizes_never_crash_it_or_approve_unconfirmed(
             await driver.press(key)
     assert approvals
     assert set(approvals) <= set(confirmations)
-
-
-async def test_a_lane_is_enabled_and_reloaded_from_the_palette(link, tmp_path):
-    file = strategy_path(data_folder(read_sources()), "mine")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    text = 'symbols = ["SPY"]\nstructure = "put_credit_spread"\nat = ["15:00"]\n'
-    file.write_text(text)
-    async with console(link, tmp_path) as driver:
-        await driver.press("ctrl+p", *"enable", "enter")
-        await driver.sees("on: disable")
-        await driver.press(*"mine", "enter")
-        await driver.sees("mine lane is running")
-        file.write_text(text.replace("15:00", "14:00"))
-        await driver.press("ctrl+p", *"reload", "enter")
-        await driver.sees("at: 15:00 → 14:00")
-        await driver.press("y")
-        await driver.sees("Reloaded mine")

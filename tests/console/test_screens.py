@@ -3,7 +3,7 @@
 Renew them with `pytest tests/console/test_screens.py --snapshot-update`.
 """
 
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, contextmanager
 
 import pytest
 
@@ -75,13 +75,34 @@ def picture(driver):
     return driver.app.export_screenshot(simplify=True)
 
 
+@pytest.fixture(scope="module")
+def engine_for(tmp_path_factory):
+    """Running a scene is most of a test's time, so an engine that was only looked at is kept."""
+    kept = {}
+
+    @contextmanager
+    def lent(scene):
+        engine = kept.pop(scene, None) or SeededEngine(scene, tmp_path_factory.mktemp("scene"))
+        try:
+            yield engine
+        finally:
+            if engine.is_as_it_began():
+                kept[scene] = engine
+            else:
+                engine.close()
+
+    yield lent
+    for engine in kept.values():
+        engine.close()
+
+
 @pytest.fixture
-def showing(tmp_path):
+def showing(engine_for, tmp_path):
     """Opens a console on an engine that has run a scene."""
 
     @asynccontextmanager
     async def opened(scene, *size, **options):
-        with closing(SeededEngine(scene, tmp_path)) as engine:
+        with engine_for(scene) as engine:
             async with console(engine, tmp_path, *size, **options) as driver:
                 yield driver
 
