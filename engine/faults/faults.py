@@ -160,7 +160,7 @@ FAULTS: dict[str, Fault] = CONDUCT | {
 def stop_faults(world: World) -> None:
     """From here on nothing new goes wrong."""
     world.fault_rate, world.streams_dead_until, world.disk_full_until = 0, None, None
-    world.cover_lands_late = False
+    world.cover_lands_late, world.between_orders = False, None
     set_conduct(world, asdict(Conduct()))
 
 

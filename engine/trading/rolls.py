@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from engine.brokers.protocols import BrokerError
 from engine.common.clock import Clock
 from engine.common.errors import PounceError
 from engine.domain.calendar import market_day
@@ -21,6 +22,7 @@ from engine.domain.structure import Structure, structure_of
 from engine.execution.book import AccountSource, PositionBook
 from engine.execution.latches import Latches
 from engine.execution.shadow_book import ShadowBook
+from engine.ledger.database import LedgerError
 from engine.ledger.journal import Journal
 from engine.market.markets import Markets
 from engine.monitor.portfolios import Portfolios
@@ -142,7 +144,10 @@ class Rolls:
             decision = await self._propose(position)
         except PounceError as error:
             self._journal.note("position", f"nothing was proposed. {error}", position.id)
-            self._retry(position.id)
+            if isinstance(error, BrokerError | LedgerError):
+                self._retry(position.id)
+            else:  # Another try would end in the same way.
+                self._give_up(position.id)
             return
         if decision and decision.refusal and _may_pass_soon(decision):
             self._retry(position.id)

@@ -1,5 +1,6 @@
 """Rolls, covered calls and the wheel, from the plan's rule to the simulator's own book."""
 
+from dataclasses import replace
 from datetime import time, timedelta
 from decimal import Decimal
 
@@ -16,6 +17,7 @@ from engine.domain.payoff import payoff_of
 from engine.domain.regroup import as_opened
 from engine.domain.structure import Structure
 from engine.market.sessions import new_york
+from tests.execution.stage import hold, option, vertical
 from tests.long_runs import skip_to
 from tests.rig import running, virtual
 
@@ -131,6 +133,15 @@ async def test_a_position_that_is_not_rolled_closes(tmp_path, fate):
         closed = await rig.closed(old.id, within_s=1500)
         assert closed.exit_rule == ("roll_dte" if fate == "no roll left" else "no_roll")
         assert (closed.legs, closed.rolls) == (old.legs, 0)
+
+
+@virtual
+async def test_legs_that_no_rule_can_roll_are_closed_without_waiting(tmp_path):
+    async with running(tmp_path) as rig:
+        await rig.call(r.PAUSE)
+        position = await hold(rig, (*vertical(595, 590), Leg(option(640, "C"), Side.BUY)), qty=1)
+        rig.engine.book.put(replace(position, roll_by=rig.now + timedelta(minutes=15)))
+        assert (await rig.closed(position.id, within_s=60)).exit_rule == "no_roll"
 
 
 @virtual
