@@ -246,6 +246,8 @@ class Tickets:
         symbol, start = position.underlying, position.expiry or self._today()
         days = () if side else _CHOICE_DAYS
         later = {await self.nearest(symbol, start + timedelta(each), start) for each in days}
+        if position.expiry:  # One reading for all: each would ask for the underlying's price again.
+            await self.surface(symbol, [start, *sorted(later)], PREVIEW_AGE_S)
         moves: list[tuple[date, Right | None]] = [(expiry, None) for expiry in sorted(later)]
         wings = wings_of(rolled.legs)
         moves += [(start, right) for right in wings if side in (None, right)]
