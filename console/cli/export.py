@@ -33,10 +33,10 @@ def run(given: argparse.Namespace, terminal: Terminal) -> None:
     import asyncio
 
     from engine.app.export import export
+    from engine.domain.calendar import check_span
     from engine.ledger.reader import Reader
 
-    if given.first and given.last and given.first > given.last:
-        raise BadInput("--from is after --to. Swap them.")
+    check_span(given.first, given.last)
     suffix = given.out.suffix.lower().removeprefix(".") if given.out else ""
     form = given.format or ("json" if terminal.as_json else suffix if suffix in _FORMS else "csv")
     source, ledger = (str(given.ledger), given.ledger) if given.ledger else _ledger(given.account)

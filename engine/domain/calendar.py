@@ -6,6 +6,7 @@ from datetime import date, datetime, time
 from functools import lru_cache
 from operator import attrgetter
 
+from engine.common.errors import BadInput
 from engine.common.figures import NEW_YORK as NEW_YORK
 from engine.domain.instrument import instrument_of
 
@@ -59,3 +60,8 @@ class Calendar:
 
     def trades(self, symbol: str, now: datetime) -> bool:
         return instrument_of(symbol).round_the_clock or self.is_open(now)
+
+
+def check_span(first: date | None, last: date | None) -> None:
+    if first and last and first > last:
+        raise BadInput(f"--from {first} is after --to {last}. Swap them.")

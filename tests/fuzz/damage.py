@@ -1,6 +1,8 @@
-"""Seeded ways to spoil bytes and JSON."""
+"""Seeded ways to spoil text, bytes and JSON."""
 
 import copy
+import json
+import re
 
 ODD_WORDS = (
     *("", " ", "-", ".", "0", "-0", "-1", "0.000000001", "1e-400", "1e400", "1e999999", "9" * 5000),
@@ -9,12 +11,54 @@ ODD_WORDS = (
     *("0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59", "2025-05-16T15:00:00"),
     *("SPY", "BTC/USD", "BTCUSD", "/", "SPY991332C00000000", "SPY250523P00000000", "A" * 5000),
     *("\0", "\x1b[2J", "\ud800", "\u202e", "[red]", "=1+1", "\r", "\n", "{", "}", "[" * 3000),
+    *("~nobody_here/x", "²", "ß", "İ", "'", "\\", "#", "(" * 300, " " * 3000, "1e18", "99999999"),
 )
 ODD_VALUES = (
     *(None, True, 0, -1, 0.5, 1e-300, 1e300, -1e300, 2**63, 10**400, float("nan"), float("inf")),
     *([], {}, [[]], [None], {"": None}),
 )
+# Each is right for some key or option, and so gets past the first checks of others.
+_USUAL_WORDS = (
+    *(
+        "0",
+        "1",
+        "0.5",
+        "16",
+        "45d",
+        "100",
+        "50%",
+        "$5",
+        "2x",
+        "30-45",
+        "off",
+        "true",
+        "[]",
+        "[1, 2]",
+    ),
+    *("10:30", "3pm ET", "mon-fri", "SPY, QQQ", "iron_condor", "spot", '"iv_rank > 30"', "1Hour"),
+    *("2026-06-08", "10:30:00", "2026-06-08T10:30:00Z", "{a = 1}", "http://127.0.0.1:9/topic"),
+)
 _ENDS_OF_CELLS = b',;\t\n":'
+
+
+def odd_value(rng):
+    word = rng.choice(rng.choice((ODD_WORDS, _USUAL_WORDS)))
+    return damaged_text(word, rng) if rng.random() < 0.2 else word
+
+
+def damaged_text(text, rng):
+    """With a word, a number or a sign replaced, dropped or repeated."""
+    parts = re.findall(r"[\d.]+|\w+|\W", text) or [""]
+    for _ in range(rng.choice((1, 1, 2, 3))):
+        place, way = rng.randrange(len(parts)), rng.random()
+        if way < 0.6:
+            parts[place] = rng.choice(rng.choice((ODD_WORDS, _USUAL_WORDS, parts)))
+        elif way < 0.8:
+            parts[place] = ""
+        else:
+            repeated = "".join(parts[place : place + rng.choice((1, 2, 4))])[:20]
+            parts[place] += repeated * rng.choice((1, 20, 400))
+    return "".join(parts)
 
 
 def damaged_bytes(data, rng):
@@ -41,6 +85,8 @@ def damaged_bytes(data, rng):
 
 def damaged_json(value, rng):
     """With one value replaced, dropped or repeated, at any depth."""
+    if isinstance(value, str) and rng.random() < 0.3:
+        return damaged_text(value, rng)
     if not isinstance(value, dict | list) or not value or rng.random() < 0.03:
         return rng.choice(
             ODD_WORDS if isinstance(value, str) and rng.random() < 0.8 else ODD_VALUES
@@ -55,6 +101,13 @@ def damaged_json(value, rng):
     else:
         value[key] = damaged_json(value[key], rng)
     return value
+
+
+def damaged_document(value, rng):
+    """As the bytes of JSON, which may then be no JSON at all."""
+    if rng.random() < 0.25:
+        return damaged_bytes(json.dumps(value).encode(), rng)
+    return json.dumps(damaged_json(value, rng)).encode()
 
 
 def fitting(schema, rng, whole=None):

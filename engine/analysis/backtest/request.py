@@ -8,6 +8,7 @@ from pathlib import Path
 from engine.analysis.backtest.history import EARLIEST, LATEST
 from engine.analysis.stored_data import StoredData
 from engine.common.errors import BadInput
+from engine.domain.calendar import check_span
 from engine.domain.policy import SPOT, SPREAD
 from engine.domain.ticker import is_ticker_or_pair
 from engine.settings.fields import Settings
@@ -75,8 +76,7 @@ def check(request: BacktestRequest, home: Path) -> None:
     for lane in request.chosen_lanes:
         if lane not in known_lanes(home):
             raise BadInput(f"--lane {lane!r:.40} names no strategy. {no_such_lane(home, lane)}")
-    if request.first and request.last and request.first > request.last:
-        raise BadInput(f"--from {request.first} is after --to {request.last}. Swap them.")
+    check_span(request.first, request.last)
     for symbol in request.symbols:
         if not is_ticker_or_pair(symbol):
             raise BadInput(f"{symbol!r:.20} is no symbol. Write one like SPY or BTC/USD.")

@@ -188,32 +188,32 @@ class _ChainSource(_Source):
                     "`data import`, give --chains PATH, or try --demo."
                 )
             for symbol, path in paths.items():
-                archive = self._archive(path, (symbol,))
-                self.histories.append(self._of_pages(archive, archive.pages(), (symbol,), path))
+                archive = self._archive((path,), (symbol,))
+                self.histories.append(self._of_pages(archive, archive.pages(), (symbol,)))
                 if self._stored.is_simulators(path):
                     self.name, self.simulated = "the simulator's stored history", True
 
     def _add_files(self, wanted: tuple[str, ...], progress: Progress) -> None:
         """Chains of one underlying that no lane names stand in for the lanes' own."""
-        archives = [self._archive(path, self._named) for path in self._request.chains]
-        begun = [_first_underlyings(archive.pages(progress)) for archive in archives]
-        found = sorted({name for names, _ in begun for name in names})
+        for path in (paths := self._request.chains):
+            if not path.exists():
+                raise BadInput(f"{path}: No such file or directory. Check --chains.")
+        archive = self._archive(paths, self._named)
+        found, pages = _first_underlyings(archive.pages(progress))
         stands_in = bool(found) and not set(found) & set(wanted)
         if stands_in:
-            wanted = (found[0],)
+            wanted = (min(found),)
             self.underlyings = dict.fromkeys(self.underlyings, wanted)
-        for path, archive, (_, pages) in zip(self._request.chains, archives, begun, strict=True):
-            self.histories.append(self._of_pages(archive, pages, wanted, path, stands_in))
+        self.histories.append(self._of_pages(archive, pages, wanted, stands_in))
 
-    def _archive(self, path: Path, symbols: tuple[str, ...]) -> Archive:
-        return Archive(path, self._span, self._days_ahead, self._with_interest, symbols)
+    def _archive(self, paths: tuple[Path, ...], symbols: tuple[str, ...]) -> Archive:
+        return Archive(paths, self._span, self._days_ahead, self._with_interest, symbols)
 
     def _of_pages(
         self,
         archive: Archive,
         pages: Iterator[Page],
         wanted: tuple[str, ...],
-        path: Path,
         stands_in: bool = False,
     ) -> Iterator[MarketSnapshot]:
         histories: dict[str, ChainHistory] = {}
@@ -224,7 +224,9 @@ class _ChainSource(_Source):
                 self._remarks.add("unreadable", None, page.problem)
             for name in (each.underlying for each in page.chains):
                 if name in wanted and name not in histories:
-                    histories[name] = self._chain_history(name, self._bars_of(name, path, wanted))
+                    histories[name] = self._chain_history(
+                        name, self._bars_of(name, archive.paths, wanted)
+                    )
                 elif stands_in and name not in wanted:
                     raise BadInput(
                         f"The chains are of {wanted[0]} and {name}. Choose with --symbol."
@@ -272,8 +274,9 @@ class _ChainSource(_Source):
         self.by_underlying[symbol] = history = ChainHistory(*terms)
         return history
 
-    def _bars_of(self, symbol: str, chains: Path, wanted: tuple[str, ...]) -> PastBars:
-        path = self._given_bars(symbol, wanted) or bars_beside(chains, symbol)
+    def _bars_of(self, symbol: str, chains: Iterable[Path], wanted: tuple[str, ...]) -> PastBars:
+        beside = filter(None, (bars_beside(each, symbol) for each in chains))
+        path = self._given_bars(symbol, wanted) or next(beside, None)
         path = path or self._stored.bars(symbol)
         return PastBars(BarFile(path, symbol).candles) if path else PastBars()
 

@@ -15,7 +15,7 @@ from engine.brokers.protocols import Throttled, Unclear
 from engine.common.clock import Clock
 from engine.common.errors import BadInput, PounceError
 from engine.common.home import is_simulated
-from engine.domain.calendar import market_day
+from engine.domain.calendar import check_span, market_day
 from engine.domain.company_event import EX_DIVIDEND, SPLIT
 from engine.domain.contract import Contract, Right
 from engine.domain.market import ESTIMATED
@@ -132,8 +132,7 @@ class Fetch:
 
 
 def _span(first: date | None, last: date | None, yesterday: date) -> tuple[date, date]:
-    if first and last and first > last:
-        raise BadInput(f"--from {first} is after --to {last}. Swap them.")
+    check_span(first, last)
     first, last = max(first or FIRST_DAY, FIRST_DAY), min(last or yesterday, yesterday)
     if first > last:
         raise BadInput(

@@ -1,4 +1,4 @@
-"""Many days of chains, from a folder or from one file, with a few weeks in memory at a time.
+"""Many days of chains, from folders or files, with a few weeks in memory at a time.
 
 Each file's dates are read first, and it is cut into pieces by them. A piece of a Parquet file that
 is in date order is read when its turn comes. Other quotes wait for their day in a temporary file.
@@ -60,7 +60,7 @@ class _Piece(NamedTuple):
 class Archive:
     def __init__(
         self,
-        path: Path,
+        paths: Path | tuple[Path, ...],
         span: tuple[date, date],
         days_ahead: int | None = None,
         with_interest: bool = False,
@@ -68,7 +68,8 @@ class Archive:
     ) -> None:
         """Expiries over `days_ahead` away may be left out. Only `symbols` are read, if given."""
         self._first, self._last = map(day_number, span)
-        self._path, self._paths = path, files_in(path)
+        self.paths = (paths,) if isinstance(paths, Path) else paths
+        self._files = sorted({file for path in self.paths for file in files_in(path)})
         self._days_ahead = days_ahead
         self._with_interest = with_interest
         self._roots = Roots(symbols)
@@ -84,13 +85,13 @@ class Archive:
         with SpooledTemporaryFile(_SPOOLED_BYTES) as spool:
             pieces: list[_Piece] = []
             read = 0.0
-            for count, path in enumerate(self._paths, 1):
+            for count, path in enumerate(self._files, 1):
                 try:
                     table = ChainTable(path, self._roots, None, True, self._with_interest)
                     in_place = table.table.is_parquet and table.dating.stamp is not None
                     pieces += list((self._in_place if in_place else self._spooled)(table, spool))
                     if not in_place:
-                        progress(read := _READING_SHARE * count / len(self._paths))
+                        progress(read := _READING_SHARE * count / len(self._files))
                 except BadInput as error:
                     yield Page(path, 0, problem=f"{path}: {error}")
             if pieces:
@@ -173,14 +174,14 @@ class Archive:
             held = [(path, later) for path, (_, later) in cut if later.size]
             ready = [now for _, (now, _) in cut if now.size] or [NO_QUOTES]
             paths = {path for path, (now, _) in cut if now.size} or {piece.path}
-            path = paths.pop() if len(paths) == 1 else self._path
+            path = paths.pop() if len(paths) == 1 else self.paths[0]
             bad_days = {day: bad.pop(day) for day in list(bad) if day < until}
             quotes = ready[0] if len(ready) == 1 else np.hstack(ready)
             for day, chains, problem in self._days(quotes, bad_days, path):
                 any_page = True
                 yield Page(path, (day - first + 1) / (last - first + 1), chains, problem)
         if not (any_page or self.others):
-            yield Page(self._path, 1, problem=f"{self._path}: {NONE_QUOTED}")
+            yield Page(self.paths[0], 1, problem=f"{self.paths[0]}: {NONE_QUOTED}")
 
     def _days(
         self, quotes: Floats, bad_days: dict[int, str], path: Path

@@ -188,6 +188,18 @@ def test_a_position_in_spx_is_managed_when_the_weeklies_are_listed(tmp_path, lan
     assert (first.legs[0].symbol[:-15], second.legs[0].symbol[:-15]) == ("SPX", "SPXW")
 
 
+def test_several_paths_of_one_underlying_are_one_history(tmp_path, lane):
+    """They overlap by a day, one is before --from, and a split falls between two."""
+    expiries = {"expiries": [DAYS[0] + timedelta(11)]}
+    rows = [chain_rows(day, 400.0 + day.day, **expiries) for day in DAYS[:3]]
+    after = chain_rows(DAYS[3], 100.0, step=0.625, middle=100, **expiries)
+    parts = rows[:1], rows[1:], rows[2:], [after]
+    paths = tuple(chains(tmp_path / f"{n}.csv", *part) for n, part in enumerate(parts))
+    result = run(chains=paths, first=DAYS[1], lane=lane("own", "symbols = XYZ", *PUTS))
+    assert (result.days, remarked(result, "split")) == (3, [DAYS[3]])
+    assert (result.trade_list[0].exit, result.trade_list[0].closed.date()) == ("split", DAYS[2])
+
+
 def test_a_crash_is_no_split(tmp_path, lane):
     wide = {"expiries": [DAYS[0] + timedelta(11)], "step": 10}
     rows = chain_rows(DAYS[0], 400.0, **wide), chain_rows(DAYS[1], 200.0, **wide)
