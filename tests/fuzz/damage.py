@@ -11,7 +11,22 @@ ODD_WORDS = (
     *("0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59", "2025-05-16T15:00:00"),
     *("SPY", "BTC/USD", "BTCUSD", "/", "SPY991332C00000000", "SPY250523P00000000", "A" * 5000),
     *("\0", "\x1b[2J", "\ud800", "\u202e", "[red]", "=1+1", "\r", "\n", "{", "}", "[" * 3000),
-    *("~nobody_here/x", "²", "ß", "İ", "'", "\\", "#", "(" * 300, " " * 3000, "1e18", "99999999"),
+    *(
+        "~nobody_here/x",
+        "a\0b",
+        "9" * 30,
+        "0.1e-9",
+        "²",
+        "ß",
+        "İ",
+        "'",
+        "\\",
+        "#",
+        "(" * 300,
+        " " * 3000,
+        "1e18",
+        "99999999",
+    ),
 )
 ODD_VALUES = (
     *(None, True, 0, -1, 0.5, 1e-300, 1e300, -1e300, 2**63, 10**400, float("nan"), float("inf")),
@@ -38,7 +53,7 @@ _USUAL_WORDS = (
     *("10:30", "3pm ET", "mon-fri", "SPY, QQQ", "iron_condor", "spot", '"iv_rank > 30"', "1Hour"),
     *("2026-06-08", "10:30:00", "2026-06-08T10:30:00Z", "{a = 1}", "http://127.0.0.1:9/topic"),
 )
-_ENDS_OF_CELLS = b',;\t\n":'
+_ENDS_OF_CELLS = b',;\t\n":='
 
 
 def odd_value(rng):
@@ -105,8 +120,11 @@ def damaged_json(value, rng):
 
 def damaged_document(value, rng):
     """As the bytes of JSON, which may then be no JSON at all."""
-    if rng.random() < 0.25:
-        return damaged_bytes(json.dumps(value).encode(), rng)
+    way, whole = rng.random(), json.dumps(value).encode()
+    if way < 0.03:
+        return whole.replace(b"{", b'{"deep": %b%b, ' % (b"[" * 3000, b"]" * 3000), 1)
+    if way < 0.25:
+        return damaged_bytes(whole, rng)
     return json.dumps(damaged_json(value, rng)).encode()
 
 

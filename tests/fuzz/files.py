@@ -4,6 +4,8 @@ import asyncio
 import gzip
 import hashlib
 import json
+import re
+from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import cache
@@ -35,6 +37,8 @@ from engine.market.files.chains import read_chain
 from engine.market.files.events import read_events
 from engine.market.files.iv import read_iv
 from engine.settings.catalog import entry_of
+from engine.settings.connections import filed_events
+from engine.settings.fields import Settings
 from engine.settings.lanes import Switches
 from engine.settings.loading import describe, load_settings
 from engine.settings.sources import Given, read_file, update_file
@@ -143,10 +147,10 @@ def _home(folder):
 def strategy_files(rng, folder):
     lines = shipped_path(rng.choice((*SHIPPED, *TEMPLATES))).read_text().splitlines()
     lines = [line for line in lines if line and not line.startswith("#")]
-    for key in rng.sample(list(Strategy.model_fields), rng.randrange(3)):
+    for key in rng.sample(list(Strategy.model_fields), rng.choice((0, 1, 1, 1, 2))):
         lines = [line for line in lines if not line.startswith(f"{key} ")]
         lines.append(f"{key} = {odd_value(rng)}")
-    if rng.random() < 0.5:
+    if rng.random() < 0.3:
         place = rng.randrange(len(lines))
         lines[place] = damaged_text(lines[place], rng)
     (path := folder / "mine.toml").write_bytes("\n".join(lines).encode(errors="surrogatepass"))
@@ -156,15 +160,27 @@ def strategy_files(rng, folder):
         assert sentences(entry.strategy) and list(entry.keys_in_force())
 
 
+@cache
+def _setting_lines():
+    """By the type of the setting, so that each kind of value is tried as often."""
+    fields = Settings.model_fields | Strategy.model_fields
+    kinds = defaultdict(list)
+    for name, value in re.findall(r"(?m)^#([A-Z_]+)=(.*)", _ENV_EXAMPLE.read_text()):
+        key = max((key for key in fields if name.lower().endswith(key)), key=len, default=None)
+        kinds[key and re.sub(r"[\d.]+", "", str(fields[key].annotation))].append((name, value))
+    return list(kinds.values())
+
+
 def settings_files(rng, folder):
-    lines = [line[1:] for line in _ENV_EXAMPLE.read_text().splitlines() if line[1:2].isupper()]
-    name, _, value = rng.choice(lines).partition("=")
-    line = rng.choice((f"{name}={odd_value(rng)}", damaged_text(f"{name}={value}", rng)))
+    name, value = rng.choice(rng.choice(_setting_lines()))
+    odd = f"{name}={odd_value(rng)}"
+    line = rng.choice((odd, odd, damaged_text(f"{name}={value}", rng)))
     (path := folder / "config.env").write_bytes(line.encode(errors="surrogatepass"))
     with suppress(BadInput):
         sources = _home(folder) | (read := read_file(path))
         update_file(copy := folder / "copy.env", {n: each.value for n, each in read.items()})
-        describe(load_settings(sources), sources)
+        describe(settings := load_settings(sources), sources)
+        filed_events(settings)
         assert read_file(copy).keys() == read.keys()
 
 

@@ -76,11 +76,12 @@ _parser = cache(build_parser)
 def command_lines(rng, _):
     """They are parsed, and never run. No shell can pass a NUL."""
     words = shlex.split(rng.choice(_COMMANDS))
-    place = rng.randrange(len(words))
-    words[place] = rng.choice((damaged_text(words[place], rng), odd_value(rng))).replace("\0", "")
-    if "-h" not in words:
+    odd = odd_value(rng)
+    for place, word in enumerate(words):
+        typed = rng.choice((odd, odd, damaged_text(word, rng))).replace("\0", "")
         with suppress(BadInput):
-            _parser().parse_args(words)
+            if not typed.startswith("-h"):
+                _parser().parse_args([*words[:place], typed, *words[place + 1 :]])
 
 
 def dates_and_prices(rng, _):
