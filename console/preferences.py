@@ -14,7 +14,7 @@ def read_table(path: Path, known: Collection[str]) -> dict[str, Any]:
     """A TOML file whose names are all among `known`."""
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise BadInput(f"{path} cannot be read as TOML: {error}. Fix or remove it.") from error
     for name in table:
         if name not in known:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeVar
 
 from engine.app.run_options import DEFAULT_SPEED, RunOptions
 from engine.common.errors import BadInput
+from engine.common.home import expanded
 
 N = TypeVar("N", int, float)
 PROGRAM = "pounce-console"
@@ -63,7 +64,7 @@ row_id = within(int, 0, 10**12)
 
 
 def file(text: str) -> Path:
-    return Path(text).expanduser()
+    return expanded(text)
 
 
 def day(text: str) -> date:

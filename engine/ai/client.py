@@ -18,6 +18,7 @@ from engine.ai.protocols import (
     Tokens,
     estimate_input,
 )
+from engine.common.errors import UNDECODABLE
 from engine.common.masking import masked
 
 LONGEST_REPLY = 16_000
@@ -61,7 +62,7 @@ def read_reply(reply: str, shape: type[T]) -> T:
         return msgspec.json.decode(text.encode(errors="replace"), type=shape)
     except msgspec.ValidationError as error:
         raise Unusable(f"The model's reply does not fit the schema: {str(error)[:200]}.") from None
-    except msgspec.DecodeError as error:
+    except UNDECODABLE as error:
         raise Unusable(f"The model's reply is not one object of finite values: {error}.") from None
 
 

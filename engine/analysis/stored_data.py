@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from engine.analysis.data.folder import HistoryFolder, StoredDay, write_whole
-from engine.common.errors import PounceError
+from engine.common.errors import UNDECODABLE, PounceError
 from engine.common.home import (
     DEMO,
     AccountFolder,
@@ -77,7 +77,7 @@ def chain_series(folder: HistoryFolder, symbol: str, days: Collection[StoredDay]
 def stored_days(folder: HistoryFolder, symbol: str) -> list[StoredDay]:
     """With the engine's latest recordings. Only months that have changed are read again."""
     path, index = folder.day_index(symbol), _DayIndex()
-    with suppress(OSError, ValueError):
+    with suppress(OSError, *UNDECODABLE):
         index = msgspec.json.decode(path.read_bytes(), type=_DayIndex)
     months = _months_by_version(folder, symbol)
     if folder.recorded(symbol) or months.keys() != index.keys():
@@ -100,7 +100,7 @@ def _months_by_version(folder: HistoryFolder, symbol: str) -> dict[str, Path]:
 def _read_iv(path: Path, changed_ns: int) -> Daily:
     try:
         return msgspec.json.decode(path.read_bytes(), type=dict[date, float])
-    except (OSError, msgspec.DecodeError):
+    except (OSError, *UNDECODABLE):
         log.warning("%s cannot be read, so it is left out. Import that history again.", path)
         return {}
 

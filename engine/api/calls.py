@@ -10,7 +10,7 @@ from msgspec.structs import fields, replace
 
 from engine.api.client import Problem
 from engine.api.registry import Action, Capability, NeedsConfirmation
-from engine.common.errors import BadInput, PounceError
+from engine.common.errors import UNDECODABLE, BadInput, PounceError
 from engine.domain.research import AGENT
 
 Call = Callable[[Capability[Any, Any], Any], Awaitable[Any]]
@@ -43,7 +43,7 @@ def arguments(capability: Capability[Any, Any], given: bytes | Mapping[str, str]
         is_json = isinstance(given, bytes)
         named = msgspec.json.decode(given, type=dict) if isinstance(given, bytes) else dict(given)
         args = msgspec.convert(named, capability.args, strict=is_json)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except UNDECODABLE as error:
         raise BadInput(f"Bad arguments for `{capability.name}`: {error}.") from error
     # Passing over a misspelt `qty` would approve the whole trade.
     if unknown := named.keys() - {field.name for field in fields(capability.args)}:

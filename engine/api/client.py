@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from engine.api.capability import A, Capability, NeedsConfirmation, R
-from engine.common.errors import BadInput, NoEngine, PounceError
+from engine.common.errors import UNDECODABLE, BadInput, NoEngine, PounceError
 
 # A numpy scalar passes for a float everywhere but here.
 to_json = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
@@ -42,7 +42,7 @@ class Client:
             if status == HTTPStatus.OK:
                 return msgspec.json.decode(body, type=capability.result)
             problem = msgspec.json.decode(body, type=Problem)
-        except msgspec.DecodeError as error:
+        except UNDECODABLE as error:
             raise PounceError(
                 f"The engine's reply to `{capability.name}` cannot be read ({error}). "
                 "If pounce was upgraded, restart the engine."

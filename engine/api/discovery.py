@@ -18,7 +18,7 @@ from typing import IO
 import msgspec
 from platformdirs import user_state_path
 
-from engine.common.errors import BadInput, NoEngine, PounceError
+from engine.common.errors import UNDECODABLE, BadInput, NoEngine, PounceError
 from engine.common.home import AccountFolder, make_private_folder, used_folders, write_private
 from engine.settings.sources import CONFIG, HOME, Sources, data_folder, read_sources_that_parse
 
@@ -240,7 +240,7 @@ def _is_held(lock: Path) -> bool:
 def _read(record: Path) -> Running | None:
     try:
         return msgspec.json.decode(record.read_bytes(), type=Running)
-    except (OSError, msgspec.DecodeError):
+    except (OSError, *UNDECODABLE):
         return None
 
 

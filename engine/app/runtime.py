@@ -32,7 +32,7 @@ from engine.app.unattended import (
 from engine.brokers.protocols import Throttled, Unclear
 from engine.common.clock import Clock
 from engine.common.errors import PounceError
-from engine.common.home import AccountFolder, is_simulated
+from engine.common.home import AccountFolder, expanded, is_simulated
 from engine.ledger.ledger import Ledger
 from engine.settings.live import LiveSettings
 from engine.strategies.indicators import talib
@@ -150,9 +150,7 @@ async def _operate(
         await unattended.begin(call)
         engine.repeat("the check of the locks", partial(files.cycle, engine))
         if events_file := plan.settings.events_file:
-            engine.repeat(
-                "the events file", partial(reread_events, engine, events_file.expanduser())
-            )
+            engine.repeat("the events file", partial(reread_events, engine, expanded(events_file)))
         if any(each.signal or each.family == "spot" for each in plan.settings.running):
             # Slow to import. It loads beside the loop, before the lanes that need it first look.
             loop = asyncio.get_running_loop()

@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 
 from engine.brokers.protocols import Refused, Unclear
+from engine.common.errors import UNDECODABLE
 from engine.common.threads import UNLOGGED, in_own_thread
 from engine.domain.company_event import EARNINGS, CompanyEvent
 
@@ -46,7 +47,7 @@ class Finnhub:
             raise Unclear(f"Finnhub answered HTTP {status}. If it lasts, check its status.")
         try:
             rows = msgspec.json.decode(body, type=_Calendar).earnings_calendar or []
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        except UNDECODABLE:
             raise Unclear("Finnhub's reply is no calendar. Check POUNCE_FINNHUB_URL.") from None
         if len(rows) >= CUT_ROWS:
             raise Unclear("Finnhub's reply was cut short. Check POUNCE_FINNHUB_URL.")

@@ -1,6 +1,11 @@
 """Failures that the operator reads. Each message names the cause and the fix."""
 
+import msgspec
+
 from engine.common.masking import masked
+
+# What decoding bad JSON or MessagePack can raise. The last is for very deep nesting.
+UNDECODABLE = msgspec.DecodeError, UnicodeDecodeError, RecursionError
 
 
 class PounceError(Exception):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from engine.common.errors import BadInput, PounceError
+from engine.common.errors import UNDECODABLE, BadInput, PounceError
 from engine.common.kill_switch import KillSwitch
 
 DEMO = "demo"
@@ -68,7 +68,7 @@ class AccountFolder:
     def read_card(self) -> AccountCard:
         try:
             return msgspec.json.decode(self.card_path.read_bytes(), type=AccountCard)
-        except (OSError, msgspec.DecodeError) as error:
+        except (OSError, *UNDECODABLE) as error:
             raise PounceError(
                 f"Cannot read {self.card_path}. The engine writes it anew when it starts."
             ) from error
@@ -104,6 +104,17 @@ def accounts_in(home: Path) -> list[str]:
 
 def is_simulated(number: str) -> bool:
     return number.startswith("SIM")
+
+
+def expanded(typed: Path | str) -> Path:
+    """A path that the operator gave, with ~ as their home folder."""
+    if "\0" in str(typed):
+        raise BadInput(f"{str(typed)!r:.100} is not a path. Type it again.")
+    try:
+        return Path(typed).expanduser()
+    except RuntimeError:
+        user = Path(typed).parts[0]
+        raise BadInput(f"{user:.100} is no user's home folder. Write ~/ for your own.") from None
 
 
 def make_private_folder(path: Path) -> None:

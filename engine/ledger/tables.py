@@ -7,8 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import msgspec
-
+from engine.common.errors import UNDECODABLE
 from engine.ledger.codec import from_json
 from engine.ledger.database import Connection, connected, explain, format_of
 from engine.ledger.format_1 import Upgrade
@@ -35,7 +34,7 @@ class Tables:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, msgspec.DecodeError, zlib.error) as error:
+        except (sqlite3.Error, *UNDECODABLE, zlib.error) as error:
             raise explain(self._path, error) from error
 
     async def rows(self, sql: str, *parameters: object) -> list[Any]:

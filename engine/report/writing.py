@@ -9,6 +9,7 @@ from pathlib import Path
 
 from engine.api.views import Board
 from engine.common.errors import BadInput
+from engine.common.home import expanded
 from engine.common.kill_switch import KillSwitch
 from engine.ledger.reader import Reader
 
@@ -17,7 +18,7 @@ _OPENING = b'<!DOCTYPE html>\n<html lang="en" class="pounce-report">'
 
 def checked_target(given: Path, *, overwrite: bool = False) -> Path:
     """No ledger, settings file or latch is named *.html, so the name alone keeps them safe."""
-    target = Path(os.path.realpath(given.expanduser()))
+    target = Path(os.path.realpath(expanded(given)))
     try:
         if target.suffix.lower() not in (".html", ".htm"):
             raise BadInput(f"{target} is not named as a page is. End the name with .html.")

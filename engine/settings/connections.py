@@ -8,6 +8,7 @@ from engine.brokers.alpaca.wire import Transport
 from engine.brokers.finnhub import Finnhub
 from engine.common.clock import Clock
 from engine.common.errors import BadInput
+from engine.common.home import expanded
 from engine.domain.company_event import CompanyEvent
 from engine.market.files.events import read_events
 from engine.settings.fields import Settings
@@ -20,7 +21,7 @@ def finnhub_of(settings: Settings) -> Finnhub | None:
 
 
 def filed_events(settings: Settings) -> dict[str, tuple[CompanyEvent, ...]]:
-    return read_events(settings.events_file.expanduser()) if settings.events_file else {}
+    return read_events(expanded(settings.events_file)) if settings.events_file else {}
 
 
 @contextmanager
@@ -40,7 +41,7 @@ def _transport(settings: Settings, key: str, secret: str) -> AbstractContextMana
         from engine.brokers.alpaca.mcp.environment import server_python
         from engine.brokers.alpaca.mcp.transport import McpTransport
 
-        home = settings.home.expanduser().resolve() if settings.home else data_folder({})
+        home = expanded(settings.home).resolve() if settings.home else data_folder({})
         python = server_python(home, settings.alpaca_mcp_python)
         return closing(McpTransport(key, secret, url, python=python))
     from engine.brokers.alpaca.sdk import SdkTransport

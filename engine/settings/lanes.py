@@ -10,7 +10,7 @@ from typing import Self
 
 import msgspec
 
-from engine.common.errors import BadInput
+from engine.common.errors import UNDECODABLE, BadInput
 from engine.domain.limit_types import lane_name
 from engine.domain.policy import SHIPPED
 from engine.settings.fields import Settings
@@ -54,7 +54,7 @@ class Switches:
             return msgspec.json.decode(path.read_bytes(), type=cls)
         except FileNotFoundError:
             return cls()
-        except (OSError, msgspec.DecodeError) as error:
+        except (OSError, *UNDECODABLE) as error:
             raise BadInput(
                 f"{path} cannot be read. Delete it, and {LANES} alone says which lanes run."
             ) from error

@@ -13,7 +13,7 @@ from msgspec import Struct
 from platformdirs import user_data_path
 
 from engine.common.errors import BadInput
-from engine.common.home import make_private_folder, write_private
+from engine.common.home import expanded, make_private_folder, write_private
 
 API_KEY, SECRET_KEY, HOME = "ALPACA_API_KEY", "ALPACA_SECRET_KEY", "POUNCE_HOME"
 CONFIG = "config.env"
@@ -67,7 +67,7 @@ def read_sources_that_parse() -> dict[str, Given]:
 
 def data_folder(sources: Sources) -> Path:
     if HOME in sources:
-        return Path(sources[HOME].value).expanduser().resolve()
+        return expanded(sources[HOME].value).resolve()
     return user_data_path("pounce").resolve()
 
 

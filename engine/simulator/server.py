@@ -19,11 +19,11 @@ from starlette.routing import Route, WebSocketRoute
 
 from engine.brokers.alpaca.wire import Request
 from engine.common.clock import Clock
-from engine.common.errors import BadInput
+from engine.common.errors import UNDECODABLE, BadInput
 from engine.simulator.noise import FREE_FEED
 from engine.simulator.scenarios import SCENARIOS
 from engine.simulator.simulator import Simulator
-from engine.simulator.sockets import UNREADABLE, Sockets
+from engine.simulator.sockets import Sockets
 
 _HOST = "127.0.0.1"
 _DATA_PATHS = ("/v1/", "/v1beta", "/v2/stocks/")
@@ -148,7 +148,7 @@ def _app(simulator: Simulator, clock: Clock, tick_s: float) -> Starlette:
 async def _json_body(http: HttpRequest) -> dict[str, Any] | None:
     """None for no body, and for one that is too long or not a JSON object."""
     body = b""
-    with suppress(*UNREADABLE, ClientDisconnect):
+    with suppress(*UNDECODABLE, ClientDisconnect):
         async for chunk in http.stream():
             body += chunk
             if len(body) > _LARGEST_BODY_BYTES:

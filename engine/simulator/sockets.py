@@ -11,12 +11,12 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from engine.brokers.protocols import Channel
 from engine.common.clock import Clock
+from engine.common.errors import UNDECODABLE
 from engine.simulator.feeds import Feed, StreamError
 from engine.simulator.simulator import Simulator
 
 _FREE_FEEDS = {"options": "indicative", "stocks": "iex", "crypto": "us"}
 _SERVICE_RESTART = 1012
-UNREADABLE = msgspec.DecodeError, RecursionError, UnicodeDecodeError
 
 Messages = list[dict[str, Any]]
 
@@ -65,7 +65,7 @@ class _Connection:
         try:
             content = frame.get("bytes") or (frame.get("text") or "").encode()
             command: _Command = codec.decode(content, type=_Command)
-        except UNREADABLE:
+        except UNDECODABLE:
             return _Command("")
         return command
 

@@ -176,7 +176,7 @@ def settings_files(rng, folder):
     odd = f"{name}={odd_value(rng)}"
     line = rng.choice((odd, odd, damaged_text(f"{name}={value}", rng)))
     (path := folder / "config.env").write_bytes(line.encode(errors="surrogatepass"))
-    with suppress(BadInput):
+    with suppress(BadInput, OSError):  # The command line names such a path, and its problem.
         sources = _home(folder) | (read := read_file(path))
         update_file(copy := folder / "copy.env", {n: each.value for n, each in read.items()})
         describe(settings := load_settings(sources), sources)

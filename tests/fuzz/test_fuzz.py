@@ -5,6 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from console.actions import load_keymap
+from console.cli import main
+from engine.common.errors import BadInput, PounceError
+from engine.common.home import AccountFolder
+from engine.settings.lanes import Switches
 from tests.fuzz.files import MARKET_FILES, OTHER_FILES
 from tests.fuzz.replies import REPLIES
 from tests.fuzz.running import RUNNING
@@ -24,6 +29,26 @@ def test_damaged_input_is_read_or_refused_and_never_crashes(target, tmp_path):
     for seed in range(_SEEDS[target]):
         (folder := tmp_path / str(seed)).mkdir()
         target(random.Random(seed), folder)
+
+
+def test_files_that_are_nested_too_deep_are_refused_by_name(tmp_path):
+    account, deep = AccountFolder(tmp_path), "[" * 3000 + "]" * 3000
+    for path in account.card_path, account.switches:
+        path.write_text(f'{{"deep": {deep}}}')
+    (tmp_path / "keys.toml").write_text(f"approve = {deep}")
+    with pytest.raises(PounceError, match=r"account\.json"):
+        account.read_card()
+    with pytest.raises(BadInput, match=r"lanes\.json"):
+        Switches.read(account.switches)
+    with pytest.raises(BadInput, match=r"keys\.toml"):
+        load_keymap(tmp_path, read_only=False)
+
+
+def test_a_path_in_the_home_of_no_user_is_refused(capsys, monkeypatch):
+    assert main(["data", "import", "~nobody_here/chains"]) == BadInput.exit_code
+    monkeypatch.setenv("POUNCE_HOME", "~nobody_here/pounce")
+    assert main(["data", "list"]) == BadInput.exit_code
+    assert capsys.readouterr().err.count("~nobody_here is no user's home folder") == 2
 
 
 def test_a_case_that_runs_into_a_cap_is_a_fault_with_its_seed():

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import fields, replace
 
 from engine.analysis.backtest.summary import Backtest, BacktestSummary
-from engine.common.errors import BadInput, PounceError
+from engine.common.errors import UNDECODABLE, BadInput, PounceError
 from engine.common.home import make_private_folder, write_private
 
 _RESULT = "run.json"
@@ -71,5 +71,5 @@ class Store:
             raise BadInput(
                 f"There is no run {id}. `backtest list` shows those there are."
             ) from None
-        except (OSError, msgspec.DecodeError):
+        except (OSError, *UNDECODABLE):
             raise BadInput(f"{path} cannot be read. Run that backtest again.") from None

@@ -10,13 +10,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from pydantic import ValidationError
 
 from engine.analysis.replay.findings import Difference, Flip, Mismatch, Replayed
 from engine.analysis.replay.rows import Row, stored_rows
 from engine.analysis.replay.what_if import Changes, asked_again, flip_of, with_changes
-from engine.common.errors import PounceError
+from engine.common.errors import UNDECODABLE, PounceError
 from engine.domain.decision import Decision
 from engine.domain.market import Market
 from engine.domain.policy import Policy
@@ -27,7 +26,7 @@ from engine.trading.decide import rederive, reviewed
 
 _MOST_DIFFERENCES = 25  # for one decision
 _SENTENCES = ".title", ".reason", ".brief", ".abstained", ".why_lost"
-_UNREADABLE = sqlite3.Error, zlib.error, msgspec.DecodeError, ValidationError, ArithmeticError
+_UNREADABLE = sqlite3.Error, zlib.error, *UNDECODABLE, ValidationError, ArithmeticError
 _BAD_INPUTS = ArithmeticError, LookupError, TypeError, ValueError, PounceError
 # Another processor's sums differ in their last bits, and the fit magnifies that. Prices, sizes and
 # results are not floats, and must be equal.

@@ -12,7 +12,7 @@ from engine.api.discovery import claim, running_engines
 from engine.app.accounts import LedgerView, archive, ledgers, view_of
 from engine.app.backup.file import LANES, LIMITS, SETTINGS, Contents, is_kept, kept_values
 from engine.common.clock import Clock
-from engine.common.errors import BadInput, PounceError
+from engine.common.errors import UNDECODABLE, BadInput, PounceError
 from engine.common.figures import new_york
 from engine.common.home import (
     DEMO,
@@ -52,7 +52,7 @@ class Restore:
             )
         try:
             msgspec.json.decode(backup.files.get(LANES, b"{}"), type=Switches)
-        except msgspec.DecodeError as error:
+        except UNDECODABLE as error:
             raise BadInput(f"The backup's {LANES} cannot be read: {error}.") from error
 
     def _changed_strategies(self) -> list[str]:

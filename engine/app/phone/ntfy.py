@@ -12,7 +12,7 @@ import requests
 from urllib3.exceptions import HTTPError
 
 from engine.app.notify.delivery import Notice
-from engine.common.errors import PounceError
+from engine.common.errors import UNDECODABLE, PounceError
 from engine.common.text import plain
 from engine.common.threads import UNLOGGED, in_own_thread
 from engine.settings.fields import Settings
@@ -164,7 +164,7 @@ class Topic:
 
 def _events_in(lines: Iterable[bytes]) -> Iterator[Event]:
     for line in lines:
-        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        with suppress(*UNDECODABLE):
             yield msgspec.json.decode(line, type=Event)
 
 

@@ -16,7 +16,7 @@ from typing import cast
 import msgspec
 
 from engine.app.notify.delivery import Button, ButtonAction
-from engine.common.errors import PounceError
+from engine.common.errors import UNDECODABLE, PounceError
 from engine.common.home import write_private
 
 _TOKEN = re.compile(
@@ -48,7 +48,7 @@ class PhoneState:
         """It starts afresh with a damaged file, or another `owner`: a new topic or ledger."""
         self._path, self._account = path, account
         self._stored.owner = hmac.digest(b"", owner.encode(), "sha256").hex()
-        with suppress(OSError, ValueError, msgspec.DecodeError):
+        with suppress(OSError, *UNDECODABLE):
             stored = msgspec.json.decode(path.read_bytes() if path else b"", type=_Stored)
             if stored.owner == self._stored.owner:
                 self._stored = stored

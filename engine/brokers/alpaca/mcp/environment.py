@@ -10,7 +10,7 @@ from pathlib import Path
 
 from engine.brokers.alpaca.rest import one_line
 from engine.common.errors import BadInput, PounceError
-from engine.common.home import make_private_folder
+from engine.common.home import expanded, make_private_folder
 
 # Exact, because its errors are read from prose, and its launcher sets a name that is not public.
 RELEASE = "2.4.0"
@@ -26,7 +26,7 @@ def server_python(home: Path, named: Path | None = None) -> Path:
     """The interpreter that is named, or else one under `home`, which is made on first use."""
     if named:
         # Not resolved: an environment's python is a link, and its target knows no packages.
-        python = named.expanduser().absolute()
+        python = expanded(named).absolute()
         if not python.is_file():
             raise BadInput(f"There is no program at {python}. {FIX}")
         return python
