@@ -28,6 +28,8 @@ ODD_WORDS = (
         "99999999",
     ),
 )
+# A pattern whose time grows with the square of its input is slow on these.
+ODD_WORDS += tuple(each * 30_000 for each in ("(", " ", "9", "a", "1.", "' "))
 ODD_VALUES = (
     *(None, True, 0, -1, 0.5, 1e-300, 1e300, -1e300, 2**63, 10**400, float("nan"), float("inf")),
     *([], {}, [[]], [None], {"": None}),

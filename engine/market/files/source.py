@@ -22,8 +22,9 @@ MOST_FILES = 50_000
 MOST_TITLE_ROWS = 50
 _CHUNKS, _MOST_LINES = 40, 50_000  # in a block
 NO_ROWS = "it has a header and no rows. Export it again."
-# Units, numbering, punctuation, and the .1 that pandas adds to a repeated name.
-_NOT_A_NAME = re.compile(r"\(.*?\)|^\d\. |\.\d$|[^a-z0-9]")
+# Units, numbering, punctuation, and the .1 that pandas adds to a repeated name. Units have a limit,
+# or a long run of brackets would take minutes.
+_NOT_A_NAME = re.compile(r"\([^)]{0,80}\)|^\d\. |\.\d$|[^a-z0-9]")
 
 IsHeader = Callable[[list[str]], bool]
 
