@@ -10,7 +10,7 @@ from decimal import Decimal
 from engine.common.clock import Clock
 from engine.domain.broker import BrokerOrder, Holding
 from engine.domain.calendar import market_day
-from engine.domain.contract import SHARES_PER_CONTRACT, Right, underlying_of
+from engine.domain.contract import SHARES_PER_CONTRACT, Right, contract_of, underlying_of
 from engine.domain.event import ADJUSTED
 from engine.domain.legs import CENT, ZERO, contracts_in, describe
 from engine.domain.position import Adjustment, Position
@@ -59,13 +59,17 @@ class SplitBooker:
         stocks = {each.underlying for each in positions if each.instrument.has_corporate_actions}
         fills = known.new_fills(foreign)
         sales = [each for each in fills if each.qty < 0 and each.symbol in stocks]
+        # A contract that is new to the books may be one of ours, closed by hand since its split.
+        on_books = {*outside, *(symbol for each in positions for symbol in each.held)}
+        new = [each for each in fills if contract_of(each.symbol) and each.symbol not in on_books]
+        held = _before_fills(at_broker, new)
         # A roll by hand can look just like a split.
-        traded = {underlying_of(fill.symbol) for fill in fills if fill not in sales}
+        traded = {underlying_of(fill.symbol) for fill in fills if fill not in (*sales, *new)}
         for symbol in sorted(stocks - traded):
-            outside, ratio = self._options(symbol, at_broker, outside)
+            outside, ratio = self._options(symbol, held, outside)
             sold = [each for each in sales if each.symbol == symbol]
             if holding := _before_sales(at_broker.get(symbol), sold):
-                outside = self._shares(holding, outside, ratio, at_broker)
+                outside = self._shares(holding, outside, ratio, held)
             else:
                 self._paid_in_cash(symbol)
         self._before = at_broker
@@ -281,6 +285,15 @@ class SplitBooker:
         self._journal.note("position", f"{ADJUSTED} for a split: {what}", position.id)
         position = replace(position, adjustments=(*position.adjustments, *changes))
         self._book.put(position.with_entry_ended("its stock has split"))
+
+
+def _before_fills(at_broker: Mapping[str, Holding], fills: list[OutsideFill]) -> dict[str, Holding]:
+    """The holdings with the quantities that they had before these fills."""
+    held = dict(at_broker)
+    for fill in fills:
+        holding = held.get(fill.symbol, Holding(fill.symbol, ZERO, ZERO, None))
+        held[fill.symbol] = replace(holding, qty=holding.qty - fill.qty)
+    return held
 
 
 def _before_sales(holding: Holding | None, sales: list[OutsideFill]) -> Holding | None:

@@ -1,4 +1,4 @@
-"""A split and an assignment that both happen while the engine is down."""
+"""A split, and an assignment or a close by hand, that both happen while the engine is down."""
 
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -44,6 +44,20 @@ async def test_shares_assigned_around_a_split_are_owned_after_the_expiry(rig, ne
     await back_at(rig, 18, 9)
     await rig.clock.sleep(10)
     assert rig.position(spread.id).held == {"SPY": 400 * new // old} and books_agree(rig, spread.id)
+
+
+@pytest.mark.parametrize(("new", "old"), [(10, 1), (3, 2)])
+@idle()
+async def test_contracts_that_split_and_are_closed_by_hand_unseen_are_booked(rig, new, old):
+    spread = await hold(rig)
+    await rig.crash()
+    split(rig.sim, "SPY", new, old, announced=False)
+    await night(rig)
+    for symbol in sorted(rig.book.holdings, key=rig.book.holdings.get):
+        rig.sim.close_leg(rig.now, symbol)
+    await rig.start()
+    await rig.closed(spread.id, within_s=30)
+    assert books_agree(rig, spread.id)
 
 
 @idle()
