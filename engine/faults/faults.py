@@ -10,7 +10,7 @@ from pathlib import Path
 
 from engine.brokers.alpaca.wire import Request
 from engine.domain.contract import contract_of, underlying_of
-from engine.faults.world import World, state_on_disk, traded_by_hand
+from engine.faults.world import World, on_disk, state_on_disk, traded_by_hand
 from engine.simulator import corporate_actions
 from engine.simulator.assets import is_crypto, unslashed
 from engine.simulator.exchange import Conduct
@@ -283,6 +283,10 @@ def lose_ledger(world: World) -> None:
     if _copy_path(world).exists():
         shutil.copy(_copy_path(world), world.ledger_path)
     world.ledger_lost = True
+    # No engine can know of an order that is now neither in the ledger nor at the broker.
+    stored = (order.request.client_id for each in on_disk(world) for order in each.orders)
+    known = {*stored, *world.sim.book.by_client_id}
+    world.entries_sent = {id: body for id, body in world.entries_sent.items() if id in known}
     forget_latches(world)
 
 
