@@ -149,8 +149,11 @@ class Balances:
         }
         # The feed may be seconds behind a crash, and does not follow outside shares.
         spots = {root: spot for root, spot in spots.items() if root not in moved}
+        # An option's later marks are judged by its underlying's move since this first reading.
+        first = contracts_in(h.symbol for h in holdings if h.symbol not in (self._last_read or ()))
+        unquoted = {each.underlying for each in first} - spots.keys()
         # The root that an uneven split gives has no quote, and would fail the whole request.
-        asked = sorted(filter(is_ticker_or_pair, moved))
+        asked = sorted(filter(is_ticker_or_pair, moved | unquoted))
         spots |= await self._spots(asked) if asked else {}
         now = self._clock.now()
         trading = self._markets.calendar.is_open(now)

@@ -392,3 +392,14 @@ async def test_a_withdrawal_while_the_disk_is_full_is_no_loss_the_next_day(tmp_p
         await rig.ledger.flush()
         await skip_to(rig, TUESDAY, time(10))
         await assert_is_true(rig)
+
+
+@virtual
+async def test_marks_follow_a_move_overnight_though_the_engine_ran_for_only_one_reading(tmp_path):
+    async with with_spread(tmp_path, qty=10) as rig:
+        await rig.restart()
+        await rig.crash()
+        rig.sim.shock(rig.now, 3)
+        await skip_to(rig, TUESDAY, time(9, 20))
+        equity_usd = (await rig.call(r.STATUS)).equity
+        assert equity_usd == pytest.approx(float(rig.sim.account.equity_usd()), abs=150)
