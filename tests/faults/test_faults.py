@@ -219,10 +219,10 @@ def believe_any_price(monkeypatch):
 
 
 def believe_any_clock(monkeypatch):
-    async def borne_out(*_):
+    async def confirmed(*_):
         return True
 
-    monkeypatch.setattr(MarketTime, "_borne_out", borne_out)
+    monkeypatch.setattr(MarketTime, "_confirmed", borne_out)
     only(monkeypatch, "wrong clock")
 
 
