@@ -222,7 +222,7 @@ def believe_any_clock(monkeypatch):
     async def confirmed(*_):
         return True
 
-    monkeypatch.setattr(MarketTime, "_confirmed", borne_out)
+    monkeypatch.setattr(MarketTime, "_confirmed", confirmed)
     only(monkeypatch, "wrong clock")
 
 
