@@ -271,7 +271,11 @@ def without_missing_shares(
 
 
 def take_split(
-    position: Position, at_broker: Mapping[str, Holding], free: Quantities, now: datetime
+    position: Position,
+    at_broker: Mapping[str, Holding],
+    free: Quantities,
+    surplus: Quantities,
+    now: datetime,
 ) -> bool:
     """Take what a split has made of its shares or options. Returns whether there was one."""
     root = position.underlying
@@ -281,6 +285,7 @@ def take_split(
     if not (adjusted := split_contracts(position, free, market_day(now))):
         return False
     shares = free[root] if position.shares > 0 and is_secured(position) else position.shares
-    for symbol, qty in (*adjusted.items(), (root, shares)):
-        take(free, symbol, qty)
+    take(free, root, shares)
+    if {symbol: take(free, symbol, qty) for symbol, qty in adjusted.items()} != adjusted:
+        free[root] -= surplus.pop(root, ZERO)  # The reconciler books them, if they were assigned.
     return True

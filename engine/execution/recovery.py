@@ -221,7 +221,7 @@ class Recovery:
             believed = recent or (prefix in clear and not position.intact)
             if position.orders[-1].request.client_id in stopped and is_sold(position):
                 kept[prefix] = spot_within(await self._with_strategy(position), ZERO, now)
-            elif take_split(position, at_broker, free, now):  # The reconciler books the split.
+            elif take_split(position, at_broker, free, surplus, now):  # The reconciler books it.
                 kept[prefix] = await self._with_strategy(position)
             elif not (believed or position.unsettled) and self._is_unclear(position, free, surplus):
                 unclear.add(position.underlying)

@@ -380,12 +380,18 @@ def has_split_shares(position: Position, at_broker: Mapping[str, Holding]) -> bo
 
 
 def split_contracts(position: Position, free: _Quantities, today: date) -> dict[str, Qty]:
-    """What a split has made of its options, if all are gone and all are free in their new form."""
+    """What a split has made of its options, if all are gone and are free in their new form.
+
+    Beside long options that show the split, short ones may be missing: they can have been assigned.
+    """
     held = {c.symbol: position.held[c.symbol] for c in contracts_in(position.held)}
     if any(free.get(c.symbol) or c.expiry < today for c in contracts_in(held)):
         return {}
-    forms = (_split(held, ratio) for ratio in _OPTION_RATIOS)
-    return next((f for f in forms if all(free.get(s, ZERO) / q >= 1 for s, q in f.items())), {})
+    longs = {} if position.shares else {symbol: qty for symbol, qty in held.items() if qty > 0}
+    for ratio in _OPTION_RATIOS:
+        if all(free.get(s, ZERO) / qty >= 1 for s, qty in _split(longs or held, ratio).items()):
+            return _split(held, ratio)
+    return {}
 
 
 def _split(held: Mapping[str, Qty], ratio: Decimal) -> dict[str, Qty]:

@@ -11,6 +11,7 @@ from engine.simulator.corporate_actions import split
 from tests.events.test_splits import next_morning, paused_with_shares
 from tests.execution.spot_stage import buying, by_hand, resting, sold
 from tests.execution.stage import SHORT, hold, idle, vertical
+from tests.execution.test_lost_ledger import lose
 
 with_spy = buying("SPY", weekend=False)
 
@@ -58,6 +59,22 @@ async def test_contracts_that_split_and_are_closed_by_hand_unseen_are_booked(rig
     await rig.start()
     await rig.closed(spread.id, within_s=30)
     assert books_agree(rig, spread.id)
+
+
+@pytest.mark.parametrize("broken", [False, True])
+@idle()
+async def test_a_new_ledger_owns_a_spread_that_was_assigned_and_then_split(rig, broken):
+    await hold(rig)
+    await lose(rig)
+    if broken:
+        rig.by_hand((SHORT, "buy_to_close"))
+    rig.sim.assign(rig.now, SHORT)
+    split(rig.sim, "SPY", 4, announced=False)
+    await back_at(rig, 9, 20)
+    await rig.clock.sleep(10)
+    [position] = rig.engine.book.open.values()
+    assert position.held == rig.book.holdings and books_agree(rig, position.id)
+    assert not any("`adopt`" in text for text in rig.alarms)
 
 
 @idle()
