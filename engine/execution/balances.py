@@ -5,6 +5,7 @@ only with its market, and the last close is what equity was then. Where the brok
 contradicts these, the figure that they give stands in for it.
 """
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
@@ -41,6 +42,7 @@ _TOLERANCE, _LEAST_TOLERANCE_USD = Decimal("0.002"), Decimal(5)
 _CLOSE_TOLERANCES = 3  # The broker's closing marks are not the last that pounce read.
 _LASTING = timedelta(seconds=45)  # A shorter difference may be a fill between two replies.
 _QUOTE_AGE_S, _DAY_S = 60, 86_400
+_QUOTE_WAIT_S = 3  # Exits wait for the first reading, so a slow quote must not hold it up.
 
 
 class Balances:
@@ -169,10 +171,11 @@ class Balances:
         return {a.symbol: fill_price(a) for a in activities if a.qty * held.get(a.symbol, 0) < 0}
 
     async def _spots(self, roots: list[str]) -> Prices:
-        """A quote that is missing or stale contradicts nothing."""
+        """A quote that is missing, late or stale contradicts nothing."""
         try:
-            quotes = await self._data.quotes(roots, for_exit=False)
-        except BrokerError:
+            async with asyncio.timeout(_QUOTE_WAIT_S):
+                quotes = await self._data.quotes(roots, for_exit=False)
+        except (BrokerError, TimeoutError):
             return {}
         now, calendar = self._clock.now(), self._markets.calendar
         return {

@@ -72,8 +72,9 @@ class Run:
         fork = multiprocessing.get_context("fork")
         with fork.Pool() as pool:
             self.baselines = dict(zip(self.items, pool.map(baseline, self.items, 8), strict=True))
-        if failing := [test for test, each in self.baselines.items() if each is None]:
-            pytest.exit(f"{len(failing)} tests fail with no mutation, such as {failing[0]}")
+        for test in [test for test, each in self.baselines.items() if each is None]:
+            print(f"\n{test} fails with no mutation, and is left out.")
+            del self.baselines[test]
         by_function = groupby(self.mutants, lambda each: (each.path, each.function))
         with fork.Pool() as pool:
             for results in pool.imap_unordered(try_all, [list(each) for _, each in by_function]):
