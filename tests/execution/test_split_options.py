@@ -69,6 +69,7 @@ def test_contracts_that_no_split_would_leave_show_none(at_broker):
     [
         ({}, {put(45): 4}, HALVED, {}),
         ({}, {put(60): -3}, HALVED, {}),
+        ({}, {put(45): 4, call(75): 2}, HALVED, {call(75): 2}),
         ({call(150): 1}, {put(45): 4, call(75): 2}, HALVED, {call(75): 2}),
         ({put(90): 1}, {put(60): -3, put(45): 6}, HALVED, {put(45): 2}),
         (
@@ -192,7 +193,7 @@ def test_shares_that_were_split_and_then_called_away_are_split_on_the_books():
 
 
 @pytest.mark.parametrize(
-    ("at_broker", "reported"), [(stock(200, 120), {put(120): 2}), (stock(300, 60), {put(60): 4})]
+    ("at_broker", "reported"), [(stock(400, 60), {put(120): 2}), (stock(300, 60), {put(60): 4})]
 )
 def test_records_in_the_old_form_or_that_miss_the_shares_show_no_split(at_broker, reported):
     assert Books(options(SPREAD)).read_records(at_broker, reported).changes == {}

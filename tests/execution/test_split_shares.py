@@ -191,6 +191,11 @@ def test_delivered_shares_are_compared_with_what_one_cost_when_it_came(short, hi
     assert books.changes == {1: gained(now // 2)}
 
 
+def test_shares_that_were_neither_bought_nor_delivered_have_no_cost_to_show_a_split():
+    oversold = options({put(90, 9): 1}, orders=(fill(-10, 100),))
+    assert Books(oversold).read(stock(-20, 50)).changes == {}
+
+
 def test_the_shares_of_a_covered_call_are_compared_with_their_purchase():
     position = options({call(120): -1}, exit_plan=WHEEL, orders=(fill(100, 100),))
     books = Books(position).read(stock(200, 50) | contracts({call(60): -2}))
