@@ -145,7 +145,7 @@ def with_assignments(position: Position) -> Position:
         if leg.symbol == root and not order.request.opening
     )
     for contract in sorted(contracts_in(position.held), key=lambda c: position.held[c.symbol]):
-        held, shares = position.held.get(contract.symbol, 0), position.held.get(root, 0)
+        held, shares = position.held[contract.symbol], position.shares
         sign, cause = (1, "exercised") if held > 0 else (-1, "assigned")
         shares_each = sign * SHARES_PER_CONTRACT * (1 if contract.right is Right.CALL else -1)
         count = min(unsigned(held), ceil(-shares / shares_each))
