@@ -57,12 +57,12 @@ async def bought(rig, qty=None):
     return rig.position(id)
 
 
-def by_hand(rig, side, symbol, qty):
+def by_hand(rig, side, symbol, qty, **terms):
     """A stop ties up the holding and makes a purchase a wash trade, so it is cancelled first."""
     for order in resting(rig):
         rig.sim.handle(Request("trading", "DELETE", f"/v2/orders/{order.id}"), rig.now)
     lasts = "gtc" if "/" in symbol else "day"
-    body = {"symbol": symbol, "side": side, "qty": str(qty), "type": "market"}
+    body = {"symbol": symbol, "side": side, "qty": str(qty), "type": "market"} | terms
     request = Request("trading", "POST", "/v2/orders", body=body | {"time_in_force": lasts})
     reply = rig.sim.handle(request, rig.now)
     assert reply.status == 200, reply.body
