@@ -1,15 +1,15 @@
 """Reads what has happened at the broker, for a reconciliation: orders, expiries and exercises."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
-from datetime import date, timedelta
+from collections.abc import Container, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import pairwise
 
 from engine.brokers.protocols import Broker, MarketData
 from engine.common.clock import Clock
 from engine.domain.broker import BrokerOrder
-from engine.domain.calendar import market_day
+from engine.domain.calendar import NEW_YORK, market_day
 from engine.domain.legs import contracts_in
 from engine.domain.market import Bar
 from engine.domain.position import Position
@@ -76,11 +76,11 @@ class BrokerHistory:
         gone = contracts_in(symbol for symbol in held if symbol not in at_broker)
         return sorted({(c.underlying, c.expiry) for c in gone if c.expiry < today})
 
-    async def closes(self, lapsed: list[tuple[str, date]], reported: Container[str]) -> Closes:
-        """`reported` has the contracts that the broker has on record as exercised."""
+    async def closes(self, lapsed: list[tuple[str, date]], reported: Mapping[str, int]) -> Closes:
+        """`reported` has how many of each contract the broker has on record as exercised."""
         return {each: await self._close(*each, reported) for each in lapsed}
 
-    async def _close(self, root: str, expiry: date, reported: Container[str]) -> Decimal | None:
+    async def _close(self, root: str, expiry: date, reported: Mapping[str, int]) -> Decimal | None:
         if not is_ticker(root):  # A split has adjusted the contract, and its root has no bars.
             return None
         owners = [p for p in self._book.open.values() if (p.underlying, p.expiry) == (root, expiry)]
@@ -94,7 +94,7 @@ class BrokerHistory:
         return Decimal(str(raw[-1].close))
 
     async def _split_unseen(
-        self, owners: list[Position], raw: Sequence[Bar], reported: Container[str]
+        self, owners: list[Position], raw: Sequence[Bar], reported: Mapping[str, int]
     ) -> bool:
         """Whether the broker may have changed their strikes for a split that was never booked."""
         bars = await self._data.bars(owners[0].underlying, raw[0].day, raw[-1].day)
@@ -103,10 +103,11 @@ class BrokerHistory:
             days = (bar for bar in raw if bar.day >= market_day(position.opened_at))
             scales = [bar.close / adjusted[bar.day] for bar in days if bar.day in adjusted]
             split = scales[0] / scales[-1] / float(position.held_ratio) if scales else 1
-            # It has not if what would be in the money was exercised under the old symbols.
+            # It has not if all that would be in the money was exercised under the old symbols.
             close = Decimal(str(raw[-1].close))
-            due = [c.symbol in reported for c in contracts_in(position.held) if c.intrinsic(close)]
-            if abs(split - 1) > _LEAST_SPLIT and not (due and all(due)):
+            due = [c.symbol for c in contracts_in(position.held) if c.intrinsic(close)]
+            recorded = all(reported.get(s, 0) >= unsigned(position.held[s]) for s in due)
+            if abs(split - 1) > _LEAST_SPLIT and not (due and recorded):
                 return True
         return False
 
@@ -116,7 +117,10 @@ class BrokerHistory:
         if not opened:
             return {}
         reported = Counter(await self._broker.exercised(min(opened)))
-        for position in self._book.open.values():
+        # A record may be of an earlier position in the same contract, which has closed since.
+        since = datetime.combine(min(opened), time.min, NEW_YORK)
+        stored = {each.id: each for each in await self._ledger.read.positions_since(since)}
+        for position in (stored | self._book.open).values():
             for each in position.adjustments:
                 reported[each.symbol] -= int(unsigned(each.qty)) * (
                     each.cause in ("assigned", "exercised")

@@ -105,22 +105,25 @@ async def test_a_contract_that_left_the_broker_has_lapsed_once_its_last_session_
 async def test_an_expiry_is_settled_at_the_days_own_close_whatever_split_came_later(rig):
     rig.own()
     with_closes(rig, (600, 601, 560, 604.5), (300, 300.5, 280, 302.25))
-    assert await history_of(rig).closes([EXPIRY], ()) == {EXPIRY: Decimal("604.5")}
+    assert await history_of(rig).closes([EXPIRY], {}) == {EXPIRY: Decimal("604.5")}
     assert len(asked(rig, BARS)) == 1
 
 
 @pytest.mark.parametrize(
     ("raw", "adjusted", "held_ratio", "exercised", "close"),
     [
-        pytest.param((600, 300, 300, 300), (300,) * 4, 1, (), None, id="split on the second day"),
-        pytest.param((600, 600, 600, 300), (300,) * 4, 1, (), None, id="split on the last day"),
-        pytest.param((600, 600, 600, 1200), (1200,) * 4, 1, (), None, id="reverse split"),
-        pytest.param((600, 600, 600, 300), (300,) * 4, 2, (), 300, id="booked split"),
-        pytest.param((600, 600, 600, 300), (300,) * 4, 1, (SHORT, LONG), 300, id="old symbols"),
-        pytest.param((600, 600, 600, 300), (300,) * 4, 1, (SHORT,), None, id="one old symbol"),
-        pytest.param((600, 600, 600, 300), (300, 300, 300, 150), 1, (), 300, id="crash"),
-        pytest.param((600, 600, 600, 300), (), 1, (), 300, id="no adjusted bars"),
-        pytest.param((600, 600, 600), (600,) * 3, 1, (), None, id="no bar for the expiry"),
+        pytest.param((600, 300, 300, 300), (300,) * 4, 1, {}, None, id="split on the second day"),
+        pytest.param((600, 600, 600, 300), (300,) * 4, 1, {}, None, id="split on the last day"),
+        pytest.param((600, 600, 600, 1200), (1200,) * 4, 1, {}, None, id="reverse split"),
+        pytest.param((600, 600, 600, 300), (300,) * 4, 2, {}, 300, id="booked split"),
+        pytest.param(
+            (600, 600, 600, 300), (300,) * 4, 1, {SHORT: 4, LONG: 4}, 300, id="old symbols"
+        ),
+        pytest.param((600, 600, 600, 300), (300,) * 4, 1, {SHORT: 3, LONG: 4}, None, id="a part"),
+        pytest.param((600, 600, 600, 300), (300,) * 4, 1, {SHORT: 4}, None, id="one old symbol"),
+        pytest.param((600, 600, 600, 300), (300, 300, 300, 150), 1, {}, 300, id="crash"),
+        pytest.param((600, 600, 600, 300), (), 1, {}, 300, id="no adjusted bars"),
+        pytest.param((600, 600, 600), (600,) * 3, 1, {}, None, id="no bar for the expiry"),
     ],
 )
 @bare()
@@ -149,3 +152,20 @@ async def test_the_exercises_that_are_booked_come_off_those_on_the_brokers_recor
     reads = meddle(rig, "GET", answers(200, record), "activities")
     assert await history.unbooked_exercises() == {SHORT: 3, LONG: 1}
     assert reads[0].params["after"] == "2026-06-08"
+
+
+@pytest.mark.parametrize(("closed_h_ago", "unbooked"), [(9, 1), (11, 4)])
+@bare()
+async def test_so_do_those_of_a_position_that_has_closed_since_the_day_that_the_record_starts(
+    rig, closed_h_ago, unbooked
+):
+    assigned = (Adjustment("assigned", SHORT, 3, ZERO),)
+    closed_at = rig.now - timedelta(hours=closed_h_ago)
+    rig.ledger.save_position(
+        replace(holding(SPREAD, id=7), adjustments=assigned, closed_at=closed_at)
+    )
+    rig.own()
+    await rig.ledger.flush()
+    record = [{"id": "a", "activity_type": "OPASN", "symbol": SHORT, "qty": "4"}]
+    meddle(rig, "GET", answers(200, record), "activities")
+    assert await history_of(rig).unbooked_exercises() == {SHORT: unbooked}
