@@ -48,6 +48,7 @@ class Evidence:
     spot: Decimal | None
     # Exercises and assignments that the broker has on record and the book does not.
     reported: Mapping[str, int] = field(default_factory=dict)
+    halted: bool = False  # by the kill switch
 
 
 @dataclass(slots=True)
@@ -150,15 +151,28 @@ def _cover_was_refused(position: Position) -> bool:
     return owes and any(o.state is State.REJECTED and not o.broker_id for o in position.orders[-1:])
 
 
+def _waits_for_a_held_cover(
+    position: Position, positions: list[Position], evidence: Evidence
+) -> bool:
+    """Whether it is to sell shares that the broker has set against those that another position
+    owes, which the kill switch keeps from being bought back."""
+    symbol = evidence.underlying
+    sells = position.closing is not None and symbol not in position.closing.keep
+    held_up = evidence.halted and any(each.shares < 0 and not each.closing for each in positions)
+    return sells and held_up and evidence.at_broker.get(symbol, ZERO) <= 0
+
+
 def _net(held: _Held, positions: list[Position], evidence: Evidence, result: Explanation) -> None:
     """The broker nets by symbol, so an opposite trade by anyone closes what we hold.
 
     Shares bought outright keep their owner while those that an assignment owes can be bought back.
-    If the broker refuses that, neither position could ever close, so these are netted too.
+    If the broker refuses that, or the kill switch holds it, they could never be sold, so these are
+    netted too.
     """
     spot_ids = {position.id for position in positions if position.asset or position.keeps_shares}
-    stuck = any(map(_cover_was_refused, positions))
-    apart = {p.id for p in positions if p.id in spot_ids and (p.unsettled or not stuck)}
+    refused = any(map(_cover_was_refused, positions))
+    stuck = (p for p in positions if refused or _waits_for_a_held_cover(p, positions, evidence))
+    apart = spot_ids - {position.id for position in stuck if not position.unsettled}
     for id, holdings in held.items():
         for symbol in list(holdings):
             sign = 1 if holdings[symbol] > 0 else -1

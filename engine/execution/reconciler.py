@@ -207,6 +207,7 @@ class Reconciler:
                 },
                 None if spot is None else Decimal(str(spot)),
                 reported,
+                self._latches.halted,
             )
             cases[root] = self._after_fees(evidence, now)
         self._book.outside_orders = tuple(filter(is_live, foreign))

@@ -96,6 +96,33 @@ def test_shares_bought_outright_are_netted_only_when_the_broker_refuses_to_cover
     assert explained(WHOLE, bought, owing, owes_nothing) == (changes if netted else [], {}, {})
 
 
+CLOSE = Closing("close", Purpose.OPERATOR, NOW)
+
+
+@pytest.mark.parametrize(
+    ("halted", "sale", "owed", "buy_back", "netted"),
+    [
+        (True, CLOSE, 100, None, 3),
+        (True, CLOSE, 3, None, 3),
+        (True, CLOSE, 2, None, 0),  # The broker has one left to sell first.
+        (False, CLOSE, 100, None, 0),
+        (True, None, 100, None, 0),
+        (True, replace(CLOSE, keep=("SPY",)), 100, None, 0),
+        (True, CLOSE, 100, CLOSE, 0),
+    ],
+)
+def test_shares_that_are_to_be_sold_are_netted_if_the_kill_switch_holds_the_cover_of_those_owed(
+    halted, sale, owed, buy_back, netted
+):
+    bought = replace(holding((Leg("SPY", Side.BUY),), 3), asset=asset_of("SPY"), closing=sale)
+    owing = replace(holding(CALLS, held={"SPY": -owed}, id=2), closing=buy_back)
+    shares = {"SPY": 3 - owed} if owed != 3 else {}
+    positions = [bought, owing, holding(SPREAD, id=3)]
+    found = explain(positions, replace(evidence(WHOLE | shares), halted=halted))
+    changes = [(id, each.cause, each.qty) for id, each in found.adjustments]
+    assert changes == ([(1, "netted", -netted), (2, "netted", netted)] if netted else [])
+
+
 @pytest.mark.parametrize(
     ("after_s", "exits", "at_broker", "fee"),
     [
