@@ -263,6 +263,8 @@ class OrderGateway:
         closing = replace(exit_shown_by(position, stop), since=self._clock.now())
         if old and old.purpose.survives_kill and not old.limit:
             closing = replace(closing, purpose=old.purpose)
+        elif self._latches.halted:  # A kill drops the exits that it holds.
+            return position
         return replace(position.with_entry_ended("its stop was triggered"), closing=closing)
 
     def _recover(

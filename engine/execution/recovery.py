@@ -350,8 +350,9 @@ class Recovery:
             position = replace(position, legs=position.opened_legs, opened_legs=(), basis=None)
         if position.instrument.fractional and not position.keeps_shares:
             position = replace(position, asset=await self._data.asset(root))
-        dropped = self._latches.halted and not position.orders[-1].purpose.survives_kill
-        return position if dropped and position.held else with_last_exit(position)
+        begun = with_last_exit(position)
+        dropped = self._latches.halted and begun.closing and not begun.closing.purpose.survives_kill
+        return position if dropped and position.held else begun
 
     def _own(self, found: Found) -> None:
         ledger, named = self._ledger, []

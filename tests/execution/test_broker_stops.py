@@ -78,6 +78,22 @@ async def test_one_that_fills_while_the_engine_is_down_is_booked_as_ours(rig, sy
     assert symbol in rig.engine.portfolios.now().stopped_at
 
 
+@pytest.mark.parametrize("ledger", ["kept", "lost"])
+@buying(BTC)
+async def test_what_one_leaves_unsold_under_the_kill_switch_raises_the_alarm(rig, ledger):
+    position = await protected(rig)
+    await rig.call(r.KILL)
+    await {"kept": rig.crash, "lost": lambda: lose(rig)}[ledger]()
+    rig.sim.conduct.parts = 3
+    fall_past(rig, resting(rig)[0])
+    rig.sim.shock(rig.now, -10, underlying=BTC)
+    await rig.start()
+    await rig.clock.sleep(40)
+    left = rig.position(position.id)
+    assert (0 < left.qty < position.qty, left.closing) == (True, None)
+    assert any("The kill switch holds an exit" in text for text in rig.alarms)
+
+
 @buying("GLD", weekend=False)
 async def test_one_that_fills_while_it_is_being_cancelled_is_not_sold_again(rig):
     position = await protected(rig)

@@ -141,6 +141,18 @@ async def test_a_triggered_stop_replaces_any_exit_but_a_whole_one_that_was_cance
     assert told(rig, kind="position") == ([TRIGGERED] if purpose else [])
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [(None, None), (BY_OPERATOR, Closing(BROKER_STOP, Purpose.OPERATOR, AT))]
+)
+@bare()
+async def test_a_triggered_stop_begins_no_exit_that_the_kill_switch_would_hold(rig, old, new):
+    rig.own(SHARES, 10, closing=old)
+    rig.kill_switch.set("from outside")
+    rig.gateway.see(report(resting_stop(rig), 4, "-499.5"))
+    assert (rig.position().qty, rig.position().closing) == (6, new)
+    assert told(rig, kind="position") == [TRIGGERED]
+
+
 @bare()
 async def test_the_stop_of_a_fraction_begins_no_exit_while_that_of_the_whole_shares_rests(rig):
     rig.own(SHARES, Decimal("10.5"))
