@@ -30,7 +30,10 @@ from tests.mutation.mutants import ROOT, apply, clear_caches, loaded_functions, 
 TARGETS = {
     "gates": (["engine/gates/*.py"], ["tests/gates"]),
     "risk": (["engine/domain/payoff.py"], ["tests/domain", "tests/gates"]),
-    "execution": (["engine/execution/*.py"], ["tests/execution", "tests/monitor"]),
+    "execution": (
+        ["engine/execution/*.py"],
+        ["tests/execution", "tests/monitor", "tests/events/test_splits_with_assignments.py"],
+    ),
 }
 PYTEST = ("-q", "--tb=no", "--assert=plain", "-pasyncio", "-pno:cacheprovider")
 # A test hangs once it has had this many times its usual CPU time, and this much more.
