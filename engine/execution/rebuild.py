@@ -47,6 +47,8 @@ def from_orders(id: int, seen: Sequence[tuple[Purpose, BrokerOrder]]) -> Positio
     final = next((o for o in entries[::-1] if o.purpose is Purpose.ENTRY), entries[-1]).request
     root, worst = underlying_of(first.legs[0].symbol), final.limit or ZERO
     legs, qty = first.legs, first.qty
+    if final.legs[0].symbol == root:  # If its entry sold no call, a roll may have.
+        final = next((o.request for o in entries if has_rolled([o]) and o.filled_qty), final)
     if legs[0].symbol == root != final.legs[0].symbol:  # A covered call's shares come first.
         legs, qty = (*final.legs, Leg(root, Side.BUY, SHARES_PER_CONTRACT)), final.qty
     position = Position(id, "", root, legs, qty, worst, entries[0].at, ExitPlan())

@@ -73,6 +73,14 @@ def test_shares_make_a_covered_call_only_with_an_order_for_the_call():
     assert (both.legs, both.approved_qty) == ((*sell(CALL), LOT), 2)
 
 
+def test_shares_whose_entry_sold_no_call_make_a_covered_call_with_the_first_that_a_roll_sold():
+    shares, unsold = entry(buy("SPY"), 250, 600), roll(sell(EARLY_CALL), 1, -4, filled=0)
+    assert rebuilt(shares, unsold).legs == buy("SPY")
+    position = with_held_legs(rebuilt(shares, unsold, roll(sell(CALL), 2, -3)))
+    assert (position.legs, position.qty, position.entry_price) == ((*sell(CALL), LOT), 2, 597)
+    assert position.loose == {"SPY": 50}
+
+
 def test_a_stop_for_more_shares_than_were_bought_shows_a_split_once_it_sells():
     bought = entry(buy("SPY"), 10, 600)
     resting = rebuilt(bought, stop(sell("SPY"), 20, -290, filled=0, status="new"))
