@@ -80,7 +80,10 @@ class Broker(TradingHours, Protocol):
         comes a day or more late, so it may be short."""
 
     async def activities(self, since: datetime) -> tuple[Activity, ...]:
-        """Fills, transfers and all else recorded after `since`. Only fills are recorded at once."""
+        """Fills, transfers and all else recorded after `since`, newest first.
+
+        Only fills are recorded at once.
+        """
 
     async def submit(self, request: OrderRequest) -> BrokerOrder:
         """Send once, never again. The reply is a receipt, not a fill."""

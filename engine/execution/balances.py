@@ -114,14 +114,22 @@ class Balances:
         correction_usd = value_usd(marks) - listed_usd - unpriced_usd
         last_read, self._last_read = self._last_read, marks
         gap_usd = (reported.cash_usd or ZERO) + listed_usd + unpriced_usd - reported.equity_usd
-        changed = last_read is not None and not same_quantities(marks, last_read)
-        if self._believed and changed and abs(gap_usd) > self._tolerance_usd(reported):
-            # The two replies may be from either side of the change, so the next reading decides.
+        before = self._believed
+        # The two replies may be from either side of a change, and then the next reading decides.
+        undecided = (
+            before is not None
+            and not same_quantities(marks, before.marks if last_read is None else last_read)
+            and abs(gap_usd) > self._tolerance_usd(reported)
+        )
+        if undecided and self._account:
             account = self.unchecked(reported)
         else:
-            read = self._later if self._believed else self._first
+            read = self._later if before else self._first
             account = await read(reported, marks, correction_usd, holdings)
             account = replace(account, doubted_usd=max(correction_usd, ZERO))
+            if before and undecided:  # After a restart, this estimate is all there is meanwhile.
+                self._keep(before)
+                account = replace(account, confirmed=False, transferred_usd=ZERO)
         self._account = account = replace(account, equity_usd=account.equity_usd.quantize(CENT))
         self._tell(reported, account)
         return account, tuple(_marked(holding, marks.get(holding.symbol)) for holding in holdings)
@@ -161,14 +169,21 @@ class Balances:
         trading = self._markets.calendar.is_open(now)
         held = {each.symbol for each in holdings}
         gone = {symbol: each.qty for symbol, each in before.items() if symbol not in held}
-        lost_a_leg = any(each.underlying in moved for each in contracts_in(gone))
+        lost_a_leg = any(underlying_of(each) in moved for each in gone)
         closed = await self._closing_prices(gone) if lost_a_leg else {}
+        # Shares that have just traded show a move that a wrong quote can hide.
+        for stock in closed.keys() & spots.keys():
+            last = before[stock]
+            further = abs(closed[stock] - last.price) > abs(spots[stock] - last.price)
+            if further and now - last.at <= OVERLAP:
+                spots[stock] = closed[stock]
         return Valuation(before, spots, now, trading, tolerance_usd, closed).of(holdings)
 
     async def _closing_prices(self, held: dict[str, Decimal]) -> Prices:
         assert self._believed is not None
         activities = await self._cash.activities(self._believed.cash_at - OVERLAP) or ()
-        return {a.symbol: fill_price(a) for a in activities if a.qty * held.get(a.symbol, 0) < 0}
+        fills = (each for each in reversed(activities) if each.qty * held.get(each.symbol, 0) < 0)
+        return {each.symbol: fill_price(each) for each in fills}  # the latest of each
 
     async def _spots(self, roots: list[str]) -> Prices:
         """A quote that is missing, late or stale contradicts nothing."""

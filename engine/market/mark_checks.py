@@ -78,12 +78,20 @@ class MarkChecks:
     def before_quote(self, underlying: str, quote: Quote) -> None:
         """A large move can come before the first reading, and is then judged from its start."""
         before = self._quotes.believed.get(underlying)
-        if before is None or underlying in self._agreed or quote.at - before.at >= LONGEST_DOUBT:
+        if before is None or underlying in self._agreed:
             return
-        if _far_apart(float(quote.mid), float(before.mid)):
+        if not _far_apart(float(quote.mid), float(before.mid)):
+            return
+        if quote.at - before.at < LONGEST_DOUBT:
             unquoted = {s: m for s, m in self._marks_in(underlying).items() if not self._latest(s)}
             if prices := unquoted | self._quotes.prices_beside(underlying):
                 self._agreed[underlying] = _Agreed(float(before.mid), prices, before.at)
+        elif not self._quotes.doubted(
+            underlying
+        ):  # It is the first after a pause, such as a night.
+            options = self._quotes.options_before(underlying, before, quote)
+            if prices := {symbol: float(each.mid) for symbol, each in options.items()}:
+                self._agreed[underlying] = _Agreed(float(before.mid), prices, quote.at)
 
     def take(self, marks: _Marks, now: datetime) -> list[str]:
         """Returns the underlyings whose quotes had been denied, and now agree with the marks."""
@@ -220,6 +228,8 @@ class MarkChecks:
         if quote is None or abs(now - quote.at) > _CURRENT:
             if symbol in marks:
                 self._agreed[symbol] = _Agreed(marks[symbol], marks, now)
+            return
+        if before is None and self._quotes.doubted(symbol):
             return
         spot = float(quote.mid)
         # Marks may be the first to show a crash, and must not then deny the quote that follows.

@@ -19,7 +19,7 @@ class MarketTime:
         self._data = data
         self._broker = broker
         self._clock = clock
-        # The last reply that was believed, and the event loop's time then. That cannot be set.
+        # The last time that was borne out, and the event loop's time then. That cannot be set.
         self._last: tuple[datetime, float] | None = None
         self.ignored: datetime | None = None  # the latest reply, if it was not believed
 
@@ -43,7 +43,7 @@ class MarketTime:
         self, reply: MarketClock, error: timedelta, reply_s: float, slack: timedelta
     ) -> bool:
         try:
-            quoted_at = await self._newest_quote() or await self._newest_quote()
+            quoted_at = await self._newest_quote(reply) or await self._newest_quote(reply)
         except Throttled:
             if self._last is None:  # Quotes can settle it in a moment, and nothing else can.
                 return False
@@ -57,6 +57,8 @@ class MarketTime:
             if self._last is None:
                 if not fits and (ours_is_behind or ours - quoted_at > _LONGEST_CLOSURE):
                     self._clock.sync(quoted_at)  # Both clocks are wrong.
+                elif not fits and ours - quoted_at <= _DRIFT:
+                    self._last = ours, asyncio.get_running_loop().time()
                 return fits and (ours_is_behind or theirs < ours)
             if age < -slack:
                 return False
@@ -69,14 +71,14 @@ class MarketTime:
         at, at_s = self._last
         return abs(reply.now - at - timedelta(seconds=reply_s - at_s)) <= slack
 
-    async def _newest_quote(self) -> datetime | None:
-        """Raises `Throttled` if it is the rate limit that leaves it with no quote."""
+    async def _newest_quote(self, reply: MarketClock) -> datetime | None:
+        """Raises `Throttled` if the rate limit leaves it with no quote of a market that is open."""
         times, throttled = [], None
         for symbol in _QUOTED_SYMBOLS:
             try:
                 times += [quote.at for quote in (await self._data.quotes([symbol])).values()]
             except BrokerError as error:
                 throttled = error if isinstance(error, Throttled) else throttled
-        if throttled and not times:
+        if throttled and not (times and reply.is_open):
             raise throttled
         return max(times, default=None)

@@ -229,6 +229,8 @@ class QuoteChecks:
             agreeing = [
                 not _below_intrinsic(self._contract(each), marks[each], spot)
                 and bool(_jump_to(self._latest[each], marks[each]))
+                # It must be the mark that has moved, and not the option's quote.
+                and bool(_jump_to(jump.options.get(each, self._latest[each]), marks[each]))
                 for each in self._ignoring(symbol, jump)
                 if each in marks
             ]
@@ -254,7 +256,7 @@ class QuoteChecks:
             return False
         jumped = believed and abs(quote.mid / believed.mid - 1) > _SPOT_JUMP_SHARE
         if believed and jumped and symbol not in self._unconfirmed:
-            before = self._options_before(symbol, believed, quote)
+            before = self.options_before(symbol, believed, quote)
             self._unconfirmed[symbol] = _SpotJump(believed, quote.at, before)
         if jump := self._unconfirmed.get(symbol):
             ignoring = [self._latest[each].at for each in self._ignoring(symbol, jump)]
@@ -272,7 +274,7 @@ class QuoteChecks:
             spots.append(quote)
         return quote != believed
 
-    def _options_before(self, symbol: str, believed: Quote, quote: Quote) -> dict[str, Quote]:
+    def options_before(self, symbol: str, believed: Quote, quote: Quote) -> dict[str, Quote]:
         """The options that must show an underlying's jump, as they were quoted before it."""
         options = self._options.get(symbol, {})
         if quote.at - believed.at <= _GAP:

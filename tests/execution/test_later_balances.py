@@ -190,6 +190,48 @@ async def test_a_jump_in_one_leg_is_believed_if_the_other_was_just_sold_at_such_
 
 
 @pytest.mark.parametrize(
+    ("sold_at", "quote", "after_s", "put"),
+    [
+        (560, 601, 300, 27),
+        (560, 601, 301, 2),  # The sale may be long past.
+        (600, 560, 0, 27),
+        (640, 560, 0, 27),
+    ],
+)
+@virtual
+async def test_the_latest_sale_of_shares_bears_out_a_move_that_their_quote_hides(
+    tmp_path, sold_at, quote, after_s, put
+):
+    async with readings(tmp_path) as a:
+        a.quote("SPY", 600)
+        await a.read(held("SPY", 100, 600), held(LONG, 1, 2), cash=39_800)
+        a.clock.advance(after_s)
+        a.quote("SPY", quote)
+        a.record(fill("SPY", -50, 50 * sold_at), fill("SPY", -50, 50 * 600))  # newest first
+        await a.read(held(LONG, 1, 27), cash=69_800 + 50 * sold_at)
+        assert a.holdings[0].value_usd == 100 * put
+
+
+@pytest.mark.parametrize(("qty", "confirmed"), [(100, True), (60, False)])
+@virtual
+async def test_after_a_restart_replies_from_either_side_of_a_change_are_not_kept(
+    tmp_path, qty, confirmed
+):
+    async with readings(tmp_path) as a:
+        await a.read(qqq())
+        before = await a.stored()
+    async with readings(tmp_path) as a:
+        await a.balances.load()
+        a.record(deposit(5000))
+        assert (await a.read(qqq(qty), equity=125_000, cash=55_000))[0] == 105_000
+        assert (a.account.confirmed, a.account.transferred_usd) == (confirmed, 5000 * confirmed)
+        assert (await a.stored() == before) is not confirmed
+        cash = 105_000 - 500 * qty
+        assert await a.read(qqq(qty), cash=cash) == (105_000, cash, 105_000)
+        assert (a.account.confirmed, a.account.transferred_usd) == (True, 5000 * (not confirmed))
+
+
+@pytest.mark.parametrize(
     ("qty", "cash", "price", "most"),
     [(100, 50_000, 500, 100_000), (-100, 150_000, 500, 150_000), (400, -100_000, 200, 0)],
 )

@@ -89,6 +89,22 @@ async def test_a_host_clock_that_is_wrong_is_still_corrected(tmp_path, off, quot
     await rig.crash()
 
 
+@pytest.mark.parametrize(("status", "from_start"), [(429, True), (503, False)])
+@virtual
+async def test_fridays_last_quote_does_not_bear_out_a_clock_that_is_behind_on_sunday(
+    tmp_path, status, from_start
+):
+    rig = OwnClock(tmp_path)
+    rig.true.skew += timedelta(days=6)
+    rig.sim.misreports.clock(rig.true.now(), timedelta(days=-1), 300)
+    if not from_start:
+        await rig.start()
+    meddle(rig, "GET", answers(status, {}), "crypto", times=ALWAYS)
+    await (rig.start() if from_start else rig.engine.markets.refresh_clock())
+    assert rig.error_s < 1
+    await rig.crash()
+
+
 @virtual
 async def test_a_machine_whose_clocks_all_stood_still_catches_up(tmp_path):
     rig = OwnClock(tmp_path)

@@ -70,6 +70,39 @@ def test_a_leg_that_jumps_in_a_real_move_is_held_against_its_mark(marks, believe
     assert market.price(LONG) == 0.8
 
 
+@pytest.mark.parametrize(("mark", "price"), [(20, 600), (1, 558)])
+def test_a_mark_bears_out_a_fall_only_if_it_is_the_mark_that_has_moved(mark, price):
+    market = Market()
+    market.quote({"SPY": 600, CALL: 20})
+    market.quote({CALL: 20, "SPY": 558})
+    market.mark({CALL: 20})
+    market.quote({CALL: 26, "SPY": 558})
+    market.mark({CALL: mark})
+    assert market.feed.spot("SPY") == price
+
+
+def test_the_marks_are_never_held_against_a_price_that_was_in_doubt():
+    market = Market()
+    market.quote({"SPY": 600, CALL: 20})
+    for spot in (558, 600):
+        market.quote({CALL: 20, "SPY": spot})
+        market.mark({CALL: 20})
+    assert market.price("SPY") == 600
+
+
+@pytest.mark.parametrize(("mark", "price"), [(21, None), (2, 558)])
+def test_a_gap_at_the_open_is_held_against_the_marks_for_five_minutes(mark, price):
+    market = Market()
+    market.quote({"SPY": 600, CALL: 20})
+    market.now += timedelta(days=1)
+    for _ in range(60):
+        market.quote({CALL: 2, "SPY": 558})
+        market.mark({CALL: mark})
+        assert market.reads and market.price("SPY") == price
+    market.quote({CALL: 2, "SPY": 558})
+    assert market.price("SPY") == 558
+
+
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize(("call", "price"), [(30, None), (5, 582)])
 def test_a_small_fall_is_not_believed_if_the_marks_show_a_large_rise(call, price, order):
