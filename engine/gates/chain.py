@@ -160,8 +160,10 @@ def run_gates(context: RiskContext) -> Verdict:
 
 
 def _as_warning(checked: GateCheck, intent: Intent) -> GateCheck:
-    """The operator's own limit may also be one that the market has yet to reach."""
-    warning = (*_WARN_THE_OPERATOR, order.price_available) if intent.limit else _WARN_THE_OPERATOR
+    """The operator's own limit may also be one that the market has yet to reach. But no order can
+    be priced while a quote is missing, as that of a roll's old leg may be."""
+    rests = intent.limit and checked.finding.value is not None
+    warning = (*_WARN_THE_OPERATOR, order.price_available) if rests else _WARN_THE_OPERATOR
     if checked.finding.result != "deny" or all(checked.code != gate.code for gate in warning):
         return checked
     return replace(checked, finding=replace(checked.finding, result="warn", temporary=False))

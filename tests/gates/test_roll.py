@@ -117,3 +117,10 @@ def test_a_call_may_be_sold_on_held_shares_that_are_above_its_strike():
     assert said(order.defined_risk, **wheel("600", worth_usd=62_000)) == (
         "pass: one contract can lose $61,800 at most"
     )
+
+
+def test_the_operators_own_limit_does_not_excuse_a_missing_quote_of_an_old_leg():
+    intent = ROLL["intent"] | {"source": "operator", "limit": ROLL["worst_price"]}
+    assert denied_by(run_gates(case(**ROLL | {"intent": intent}))) == []
+    unquoted = ROLL | {"intent": intent, "quotes": QUOTES}
+    assert denied_by(run_gates(case(**unquoted))) == ["price_available"]
