@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from math import hypot
 from typing import Any
 
+from engine.domain.calendar import market_day
 from engine.domain.client_id import ClientId
 from engine.domain.contract import Right, contract_of
 from engine.domain.legs import Side
@@ -83,8 +84,13 @@ def check_exit(
         return
     if position.contracts and not is_ticker(position.underlying):
         symbols.remove(position.underlying)  # The root that an uneven split gives has no price.
-    recent = [each.mids for each in world.truth.recent(now, symbols) if symbols <= each.mids.keys()]
-    borne_out = any(_is_due(world, position, rule, mids) for mids in recent)
+    # Kept shares outlast their call, which has no quote once it has expired.
+    calls = position.contracts if position.keeps_shares else ()
+    expired = {each.symbol: 0.0 for each in calls if each.expiry < market_day(now)}
+    recent = (expired | each.mids for each in world.truth.recent(now, symbols))
+    borne_out = any(
+        _is_due(world, position, rule, mids) for mids in recent if symbols <= mids.keys()
+    )
     world.require(borne_out, f"{what}, which the true market does not bear out")
 
 
