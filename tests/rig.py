@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import inspect
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
@@ -48,10 +49,41 @@ def waiting(test):
     return virtual(test, waits=True)
 
 
+def given(set_up):
+    """Run an async test on the virtual loop, inside `set_up(folder, params)`.
+
+    What that yields is the test's first argument, and `params` are its others.
+    """
+
+    def decorate(test):
+        @virtual
+        @functools.wraps(test)
+        async def run(tmp_path, **params):
+            async with set_up(tmp_path, params) as first:
+                await test(first, **params)
+
+        first, *rest = inspect.signature(test).parameters.values()
+        run.__signature__ = inspect.Signature([first.replace(name="tmp_path"), *rest])
+        return run
+
+    return decorate
+
+
 async def unsynced(path):
     db = await inline(path)
     db.db.execute(UNSYNCED)
     return db
+
+
+async def open_ledger(folder, connect=unsynced):
+    ledger = await Ledger.open(folder / "ledger.db", "SIM-DEMO", connect)
+    await ledger._connections[0].execute_fetchall(UNSYNCED)  # Opening turns it on.
+    return ledger
+
+
+async def close_unflushed(ledger):
+    for connection in ledger._connections:
+        await connection.close()
 
 
 class Tap:
@@ -135,8 +167,7 @@ class Rig:
         return self.sim.book
 
     async def start(self):
-        self.ledger = await Ledger.open(self.folder / "ledger.db", "SIM-DEMO", self.connect)
-        await self.ledger._connections[0].execute_fetchall(UNSYNCED)  # Opening turns it on.
+        self.ledger = await open_ledger(self.folder, self.connect)
         self.ledger.listeners.append(self.events.append)
         broker = Alpaca(self.tap, self.clock)
         client = self.model and self.client_type(self.model, Meter(self.ledger, self.clock, caps()))
@@ -172,8 +203,7 @@ class Rig:
     async def crash(self):
         """As SIGKILL does: whatever has not reached the disk is lost."""
         if self._running:
-            for connection in self.ledger._connections:
-                await connection.close()
+            await close_unflushed(self.ledger)
             self._running.cancel()
             await asyncio.wait([self._running])
             self._running = None

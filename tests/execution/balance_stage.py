@@ -1,35 +1,31 @@
 """Balances as plain figures, from a broker that says whatever a test has set."""
 
 import asyncio
-from contextlib import asynccontextmanager
-from datetime import date, datetime
+from datetime import date
 from decimal import Decimal as D
 
 from engine.brokers.protocols import Unclear
 from engine.common.clock import SteppedClock
 from engine.domain.broker import Account, Activity, Holding
-from engine.domain.calendar import NEW_YORK, Calendar, Session
+from engine.domain.calendar import Calendar, Session
 from engine.domain.instrument import instrument_of
 from engine.domain.market import Quote
 from engine.execution.balances import Balances
 from engine.execution.believed import Believed
-from engine.execution.book import PositionBook
-from engine.ledger.journal import Journal
-from engine.ledger.ledger import Ledger
 from engine.market.feed import QuoteFeed
 from engine.market.markets import Markets
 from engine.settings.loading import policy_of
-from tests.rig import unsynced
+from tests.execution.parts import Parts, opened
+from tests.execution.values import NOW, june
 
 FRIDAY, MONDAY, TUESDAY = (date(2026, 6, day) for day in (5, 8, 9))
 
 
-def at(day, hour, minute=0, second=0):
-    return datetime(day.year, day.month, day.day, hour, minute, second, tzinfo=NEW_YORK)
+def at(day, *time):
+    return june(day.day, *time)
 
 
 CALENDAR = Calendar(tuple(Session(d, at(d, 9, 30), at(d, 16)) for d in (FRIDAY, MONDAY, TUESDAY)))
-NOW = at(MONDAY, 10)
 
 
 def stated(equity, cash, close=100_000):
@@ -77,17 +73,16 @@ class Broker:
         return {symbol: self.quoted[symbol] for symbol in symbols if symbol in self.quoted}
 
 
-class Readings:
+class Readings(Parts):
     """Readings of one account. By default it has $50,000 of cash, and closed at $100,000."""
 
     def __init__(self, ledger, now, calendar):
-        self.ledger, self.clock, self.broker = ledger, SteppedClock(now), Broker()
-        clock, broker, self.events = self.clock, self.broker, []
-        ledger.listeners.append(self.events.append)
-        journal, markets = Journal(ledger, clock), Markets(broker, broker, clock)
+        clock, broker = SteppedClock(now), Broker()
+        super().__init__(ledger, clock, broker)
+        self.feed, markets = QuoteFeed(clock, policy_of, broker), Markets(broker, broker, clock)
         markets.calendar = calendar
-        self.feed, book = QuoteFeed(clock, policy_of, broker), PositionBook(clock, ledger, journal)
-        self.balances = Balances(clock, broker, broker, ledger, journal, book, self.feed, markets)
+        parts = ledger, self.journal, self.book, self.feed, markets
+        self.balances = Balances(clock, broker, broker, *parts)
 
     async def read(self, *holdings, equity=None, cash=50_000, close=100_000):
         """The equity, cash and last close that are believed."""
@@ -118,11 +113,5 @@ class Readings:
         return [event.text for event in self.events]
 
 
-@asynccontextmanager
-async def readings(folder, now=NOW, calendar=CALENDAR):
-    ledger = await Ledger.open(folder / "ledger.db", "1", unsynced)
-    try:
-        yield Readings(ledger, now, calendar)
-    finally:
-        for connection in ledger._connections:
-            await connection.close()
+def readings(folder, now=NOW, calendar=CALENDAR):
+    return opened(Readings, folder, now, calendar)

@@ -4,49 +4,35 @@ Its trades are those of the gates' tests: by default two SPY 590/585 put spreads
 of 1.03, a natural price of 1.00 and a worst price of 0.90.
 """
 
-import functools
-import inspect
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
-from engine.brokers.alpaca import Alpaca
-from engine.brokers.protocols import Unclear
 from engine.common.clock import LoopClock
-from engine.common.kill_switch import KillSwitch
-from engine.common.virtual import run_virtual
 from engine.domain.broker import OrderRequest
 from engine.domain.calendar import Calendar, Session
 from engine.domain.client_id import Purpose
 from engine.domain.decision import Decision
-from engine.domain.exit_plan import ExitPlan
 from engine.domain.intent import Brief, ProposerReply, RolledPosition
-from engine.domain.legs import Leg, Side
-from engine.domain.order import Order, State
 from engine.domain.parked_trade import ParkedTrade
-from engine.domain.position import Position
 from engine.domain.proposal import BuildResult
 from engine.domain.structure import Structure
 from engine.domain.verdict import Verdict
-from engine.execution.book import PositionBook
 from engine.execution.entries import Entries
-from engine.execution.gateway import OrderGateway
-from engine.execution.latches import Latches
 from engine.execution.shadow_book import ShadowBook
 from engine.gates.chain import run_gates
-from engine.ledger.journal import Journal
-from engine.ledger.ledger import Ledger
 from engine.market.feed import QuoteFeed
+from tests.execution.parts import Parts, on_stage
+from tests.execution.values import buy, filled_order, position_of
 from tests.gates.cases import NOW, QUOTES, case, legs, option, quote
 from tests.gates.outright import COIN, FUND
-from tests.rig import UNSYNCED, unsynced
 
 CASE = case(lanes="spread,spot")
 CLOSE = NOW.replace(hour=20)
 _DAYS = (CLOSE + timedelta(days=day) for day in range(5))
 WEEK = Calendar(tuple(Session(at.date(), at - timedelta(hours=6.5), at) for at in _DAYS))
 
-PUTS, OLD_PUTS, SHARES = CASE.proposal.legs, legs("-P595", "+P592"), (Leg("SPY", Side.BUY),)
+PUTS, OLD_PUTS = CASE.proposal.legs, legs("-P595", "+P592")
 # From `OLD_PUTS` to `PUTS`, with a mid of 0.23 and a natural price of 0.16, both credits.
 ROLL = {
     "replaces": OLD_PUTS,
@@ -60,7 +46,7 @@ def outright(asset, bid, ask, qty):
     return {
         "underlying": asset.symbol,
         "structure": Structure.SPOT,
-        "legs": (Leg(asset.symbol, Side.BUY),),
+        "legs": buy(asset.symbol),
         "quotes": {asset.symbol: quote(bid, ask)},
         "worst_price": Decimal(ask) + Decimal("0.10"),
         "qty": qty,
@@ -85,34 +71,20 @@ def trade(id=1, intent=None, proposer="rules", calendar=WEEK, of=CASE, **changes
 def with_fill(position, legs, qty, price, purpose=Purpose.ENTRY):
     id, price = f"order-{len(position.orders) + 1}", Decimal(price)
     request = OrderRequest(id, legs, qty, price, purpose.opens)
-    order = Order(request, purpose, purpose.value, NOW, NOW, state=State.FILLED)
-    return position.with_order(replace(order, filled_qty=qty, filled_price=price))
+    return position.with_order(filled_order(request, purpose, price, NOW, purpose.value))
 
 
 def bought(legs=PUTS, qty=2, price="-1", id=1, **changes):
     """A position whose entry has filled."""
-    symbol = legs[0].instrument.underlying
-    position = Position(id, "spread", symbol, legs, qty, Decimal(price), NOW, ExitPlan())
-    return with_fill(replace(position, **changes), legs, qty, price)
+    return with_fill(position_of(legs, qty, price, NOW, id, **changes), legs, qty, price)
 
 
-class Offline:
-    async def send(self, request):
-        raise Unclear("timed out")
-
-
-class Books:
-    def __init__(self, ledger, folder):
-        self.ledger, self.clock, self.events = ledger, LoopClock(NOW), []
-        ledger.listeners.append(self.events.append)
-        self.journal, self.kill_switch = Journal(ledger, self.clock), KillSwitch(folder)
-        self.book = PositionBook(self.clock, ledger, self.journal)
+class Books(Parts):
+    def __init__(self, ledger):
+        super().__init__(ledger, LoopClock(NOW))
         self.shadow = ShadowBook(self.clock, ledger, self.kill_switch, self.journal)
-        broker = Alpaca(Offline(), self.clock)
-        latches = Latches(ledger, self.kill_switch, False, self.journal)
-        gateway = OrderGateway(self.clock, broker, ledger, self.journal, self.book, latches)
-        self.feed = QuoteFeed(self.clock, lambda: CASE.policy, broker)
-        parts = ledger, self.journal, self.book, gateway, self.feed
+        self.feed = QuoteFeed(self.clock, lambda: CASE.policy, self.broker)
+        parts = ledger, self.journal, self.book, self.gateway, self.feed
         self.entries = Entries(self.clock, lambda: CASE.policy, *parts, self.regate)
 
     async def regate(self, trade, _):
@@ -128,36 +100,13 @@ class Books:
         trade = replace(trade, book_digest=self.book.digest(without=trade.position_id))
         return await self.entries.open(trade)
 
-    def said(self):
-        """What the journal has been told since this was last asked."""
-        events = [(each.kind, each.subject, each.text) for each in self.events]
-        self.events.clear()
-        return events
-
     async def restarted(self):
         await self.ledger.flush()
-        books = Books(self.ledger, self.ledger.path.parent)
+        books = Books(self.ledger)
         books.clock.sync(self.clock.now())
         await books.book.load()
         await books.shadow.load()
         return books
 
 
-def with_books(test):
-    """Run an async test on the virtual loop, with `Books` as its first argument."""
-
-    @functools.wraps(test)
-    def run(tmp_path, **params):
-        async def main():
-            ledger = await Ledger.open(tmp_path / "ledger.db", "PA1", unsynced)
-            await ledger._connections[0].execute_fetchall(UNSYNCED)
-            try:
-                await test(Books(ledger, tmp_path), **params)
-            finally:
-                await ledger.close()
-
-        run_virtual(main())
-
-    first, *rest = inspect.signature(test).parameters.values()
-    run.__signature__ = inspect.Signature([first.replace(name="tmp_path"), *rest])
-    return run
+with_books = on_stage(Books)

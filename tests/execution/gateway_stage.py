@@ -8,16 +8,12 @@ from engine.brokers.alpaca import Alpaca
 from engine.domain.broker import OrderRequest
 from engine.domain.client_id import Purpose
 from engine.domain.instrument import TimeInForce
-from engine.domain.legs import Leg, Side, closing
-from engine.execution.book import PositionBook
-from engine.execution.gateway import OrderGateway
-from engine.execution.latches import Latches
-from engine.ledger.journal import Journal
-from engine.ledger.ledger import Ledger
+from engine.domain.legs import closing
+from tests.execution.parts import Parts
 from tests.execution.stage import LONG, SHORT, SPREAD, holding, opening, staged, vertical
-from tests.rig import Rig
+from tests.execution.values import SHARES
+from tests.rig import Rig, close_unflushed, open_ledger
 
-SHARES = (Leg("SPY", Side.BUY),)
 EXIT = OrderRequest("", closing(SPREAD), 4, Decimal("0.9"), opening=False)
 ENTRY = OrderRequest("", SPREAD, 4, Decimal("-0.7"), opening=True)
 ROLL = OrderRequest("", (*EXIT.legs, *vertical(585, 580)), 4, Decimal("0.4"), True, (SHORT, LONG))
@@ -27,21 +23,21 @@ _USUAL = {Purpose.ENTRY: ENTRY, Purpose.ROLL: ROLL, Purpose.STOP: STOP}
 
 class GatewayRig(Rig):
     async def start(self):
-        self.ledger = await Ledger.open(self.folder / "ledger.db", "SIM-DEMO", self.connect)
+        self.ledger = await open_ledger(self.folder)
         self.ledger.listeners.append(self.events.append)
         self.broker = Alpaca(self.tap, self.clock)
-        self.journal = Journal(self.ledger, self.clock)
-        self.positions = PositionBook(self.clock, self.ledger, self.journal)
-        self.latches = Latches(self.ledger, self.kill_switch, self.shadow, self.journal)
-        self.gateway = OrderGateway(
-            self.clock, self.broker, self.ledger, self.journal, self.positions, self.latches
+        parts = Parts(self.ledger, self.clock, self.broker, self.shadow)
+        self.journal, self.positions = parts.journal, parts.book
+        self.latches, self.gateway, self.kill_switch = (
+            parts.latches,
+            parts.gateway,
+            parts.kill_switch,
         )
         await self.positions.load()
         await self.latches.load()
 
     async def crash(self):
-        for connection in self.ledger._connections:
-            await connection.close()
+        await close_unflushed(self.ledger)
 
     def position(self, id=1):
         return self.positions.get(id)

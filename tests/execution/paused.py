@@ -3,36 +3,25 @@
 It is ten o'clock on Monday 8 June. The test supplies every quote, and the broker never answers.
 """
 
-import functools
-import inspect
 from dataclasses import replace
-from datetime import datetime, timedelta
 from decimal import Decimal
 
-from engine.ai.rules import RulesProposer
-from engine.brokers.alpaca import Alpaca
-from engine.brokers.protocols import Unclear
 from engine.common.clock import LoopClock
-from engine.common.kill_switch import KillSwitch
-from engine.common.virtual import run_virtual
 from engine.domain.broker import Holding, OrderRequest
-from engine.domain.calendar import NEW_YORK, Calendar, Session
+from engine.domain.calendar import Calendar, Session
 from engine.domain.client_id import Purpose
 from engine.domain.exit_plan import ExitPlan
 from engine.domain.instrument import Asset, instrument_of
 from engine.domain.legs import ZERO, Leg, Side, closing
 from engine.domain.market import Quote
 from engine.domain.order import BROKER_STOP, Order, State
-from engine.domain.position import Adjustment, Closing, Position
-from engine.ledger.ledger import Ledger
+from engine.domain.position import Adjustment, Closing
 from engine.settings.loading import policy_of
-from engine.trading.engine import Engine
-from tests.execution.stage import SPREAD, holding, option
-from tests.rig import Tap, unsynced
+from tests.execution.parts import Stage, engine_of, on_stage
+from tests.execution.stage import CALL, SPREAD, holding, option
+from tests.execution.values import NOW, ago, buy, june, position_of, sell
 
-NOW = datetime(2026, 6, 8, 10, tzinfo=NEW_YORK)
-OPEN, CLOSE = NOW.replace(hour=9, minute=30), NOW.replace(hour=16)
-BTC, CALL = "BTC/USD", option(620, "C")
+OPEN, CLOSE = june(8, 9, 30), june(8, 16)
 CLOSE_SPREAD = closing(SPREAD)
 COVERED_CALL = Leg("SPY", Side.BUY, 100), Leg(CALL, Side.SELL)
 BUTTERFLY = tuple(
@@ -42,17 +31,12 @@ BUTTERFLY = tuple(
 _NEVER_SHOWN = State.UNKNOWN, State.UNSENT, State.LOST, State.REJECTED
 
 
-def ago(seconds):
-    return NOW - timedelta(seconds=seconds)
-
-
 def spot(symbol="GLD", qty=10, price=100, id=1, step="0.001", tick="0.01", **plan):
     """Shares or crypto, bought outright."""
     asset = Asset(symbol, True, Decimal(step), Decimal(step), Decimal(tick))
-    legs, price = (Leg(symbol, Side.BUY),), Decimal(price)
-    bought = (Adjustment.at("adopted", symbol, qty, price),)
-    terms = legs, qty, price, NOW, ExitPlan(**plan)
-    return Position(id, "spot", symbol, *terms, adjustments=bought, asset=asset)
+    bought = (Adjustment.at("adopted", symbol, qty, Decimal(price)),)
+    fields = {"exit_plan": ExitPlan(**plan), "adjustments": bought, "asset": asset}
+    return position_of(buy(symbol), qty, price, NOW, id, "spot", **fields)
 
 
 def covered(shares, calls, price=600, **plan):
@@ -78,7 +62,7 @@ def order(state, limit=1, legs=CLOSE_SPREAD, qty=4, at=NOW, purpose=Purpose.EXIT
 
 
 def stop(price, qty=10, symbol="GLD", state=State.WORKING, **more):
-    sale = order(state, None, (Leg(symbol, Side.SELL),), qty, purpose=Purpose.STOP, **more)
+    sale = order(state, None, sell(symbol), qty, purpose=Purpose.STOP, **more)
     return replace(sale, request=replace(sale.request, stop=Decimal(price)), rule=BROKER_STOP)
 
 
@@ -89,25 +73,10 @@ def with_unread_fee(coins):
     return replace(coins, adjustments=(), orders=(entry,))
 
 
-class _Unreachable:
-    async def send(self, request):
-        raise Unclear("timed out")
-
-
-class Paused:
-    def __init__(self, ledger, folder):
-        self.clock, self.tap, self.events = LoopClock(NOW), Tap(_Unreachable()), []
-        ledger.listeners.append(self.events.append)
-        broker = Alpaca(self.tap, self.clock)
-        self.engine = Engine(
-            clock=self.clock,
-            broker=broker,
-            data=broker,
-            proposer=RulesProposer(),
-            ledger=ledger,
-            kill_switch=KillSwitch(folder),
-            policy=policy_of(lanes=("spread",)),
-        )
+class Paused(Stage):
+    def __init__(self, ledger):
+        super().__init__(ledger, LoopClock(NOW))
+        self.engine = engine_of(self, policy_of(lanes=("spread",)))
         self.engine.markets.calendar = Calendar((Session(NOW.date(), OPEN, CLOSE),))
 
     def put(self, position):
@@ -115,7 +84,7 @@ class Paused:
         return self.engine.book.get(position.id)
 
     def quote(self, symbol, bid, ask, age_s=0):
-        at = self.clock.now() - timedelta(seconds=age_s)
+        at = ago(age_s, self.clock.now())
         self.engine.feed.quotes[symbol] = Quote(Decimal(bid), Decimal(ask), at)
 
     def shown(self, symbol, qty, price=100):
@@ -123,26 +92,5 @@ class Paused:
         value_usd = qty * Decimal(price) * instrument_of(symbol).multiplier
         self.engine.reconciler.at_broker[symbol] = Holding(symbol, Decimal(qty), ZERO, value_usd)
 
-    def said(self):
-        """The events since it was last asked."""
-        events, self.events[:] = self.events[:], []
-        return [(each.kind, each.subject, each.text) for each in events]
 
-
-def paused(test):
-    @functools.wraps(test)
-    def run(tmp_path, **params):
-        async def main():
-            ledger = await Ledger.open(tmp_path / "ledger.db", "SIM-DEMO", unsynced)
-            try:
-                rig = Paused(ledger, tmp_path)
-                await test(rig, **params)
-                assert not [each for each in rig.events if each.text.startswith("A fault in")]
-            finally:
-                await ledger.close()
-
-        run_virtual(main())
-
-    first, *rest = inspect.signature(test).parameters.values()
-    run.__signature__ = inspect.Signature([first.replace(name="tmp_path"), *rest])
-    return run
+paused = on_stage(Paused)

@@ -1,29 +1,25 @@
 """Positions as plain values, and a book that is shown the broker's holdings after a split."""
 
-from collections import defaultdict
 from dataclasses import replace
-from datetime import datetime, timedelta
 from decimal import Decimal
-from pathlib import Path
 
 from engine.common.clock import SteppedClock
-from engine.domain.broker import BrokerLeg, BrokerOrder, Holding, OrderRequest
-from engine.domain.calendar import NEW_YORK
+from engine.domain.broker import Holding, OrderRequest
 from engine.domain.client_id import Purpose
 from engine.domain.exit_plan import ExitPlan
 from engine.domain.instrument import Asset
 from engine.domain.legs import Leg, Side
-from engine.domain.order import Order, State
-from engine.domain.position import Adjustment, Position
-from engine.execution.book import PositionBook
+from engine.domain.position import Adjustment
 from engine.execution.outside import Outside
-from engine.execution.splits import SplitBooker
-from engine.ledger.journal import Journal
-from engine.ledger.ledger import Ledger
+from engine.execution.reconciler import Reconciler
+from engine.market.feed import QuoteFeed
+from engine.market.markets import Markets
+from engine.settings.loading import policy_of
+from tests.execution.parts import Parts
 from tests.execution.stage import option
+from tests.execution.values import broker_order, changes, filled_order, june, position_of
 
-NOW = datetime(2026, 6, 10, 10, tzinfo=NEW_YORK)
-YESTERDAY = NOW - timedelta(1)
+NOW, YESTERDAY = june(10), june(9)
 WHOLE_SHARES = Asset("SPY", True, Decimal(1), Decimal(1), Decimal("0.01"))
 WHEEL = ExitPlan(wheel=True, secured=True)
 
@@ -43,26 +39,24 @@ def leg(symbol, qty):
 def fill(qty, price, at=YESTERDAY, stop=None, symbol="SPY"):
     """An order of ours in shares. A purchase is an entry."""
     request = OrderRequest(f"{qty} {at}", (leg(symbol, qty),), abs(qty), None, qty > 0, stop=stop)
-    order = Order(request, Purpose.ENTRY if qty > 0 else Purpose.EXIT, "", at, at)
-    return replace(order, state=State.FILLED, filled_qty=abs(qty), filled_price=Decimal(price))
+    return filled_order(request, Purpose.ENTRY if qty > 0 else Purpose.EXIT, price, at)
 
 
 def shares(qty, price=100, *sales, id=1, seen=1, at=YESTERDAY, symbol="SPY"):
     """Bought outright. `seen` is the ratio of a split that prices have shown."""
-    legs, orders = (leg(symbol, qty),), (fill(qty, price, at, symbol=symbol), *sales)
-    position = Position(id, "spot", symbol, legs, qty, Decimal(price), at, ExitPlan())
-    return replace(position, orders=orders, asset=WHOLE_SHARES, price_ratio=Decimal(seen))
+    orders = fill(qty, price, at, symbol=symbol), *sales
+    fields = {"orders": orders, "asset": WHOLE_SHARES, "price_ratio": Decimal(seen)}
+    return position_of((leg(symbol, qty),), qty, price, at, id, "spot", **fields)
 
 
 def options(held, id=1, seen=1, **fields):
     legs, qty = tuple(leg(*each) for each in held.items()), max(map(abs, held.values()))
-    position = Position(id, "spread", "SPY", legs, qty, Decimal(-1), YESTERDAY, ExitPlan())
-    position = replace(position, price_ratio=Decimal(seen), **fields)
+    position = position_of(legs, qty, -1, YESTERDAY, id, price_ratio=Decimal(seen), **fields)
     return changed(position, *(("adopted", *each, 0) for each in held.items()))
 
 
-def changed(position, *changes):
-    added = (Adjustment(*terms, Decimal(cash_usd)) for *terms, cash_usd in changes)
+def changed(position, *moves):
+    added = (Adjustment(*terms, Decimal(cash_usd)) for *terms, cash_usd in moves)
     return replace(position, adjustments=(*position.adjustments, *added))
 
 
@@ -77,9 +71,8 @@ def contracts(held):
 
 
 def by_hand(symbol, qty, price=1):
-    size, price = abs(Decimal(qty)), Decimal(price)
-    legs = (BrokerLeg(symbol, leg(symbol, Decimal(qty)).side, size, price),)
-    return BrokerOrder(symbol, "", "filled", legs, size, size, price, None, NOW, NOW)
+    size, legs = abs(Decimal(qty)), (leg(symbol, Decimal(qty)),)
+    return broker_order(symbol, "", "filled", legs, size, size, Decimal(price), NOW)
 
 
 def swapped(old, new):
@@ -88,24 +81,18 @@ def swapped(old, new):
     return [("split", *each, 0) for each in moves]
 
 
-class Books:
-    """`theirs` is what the account holds that is not ours. Its ledger is never flushed."""
+class Books(Parts):
+    """`theirs` is what the account holds that is not ours."""
 
-    def __init__(self, *positions, theirs=None):
-        clock, ledger = SteppedClock(NOW), Ledger(Path("ledger.db"), "SIM", "", None, None)
-        self.events = []
-        ledger.listeners.append(self.events.append)
-        journal = Journal(ledger, clock)
-        self.book = PositionBook(clock, ledger, journal)
+    def __init__(self, ledger, *positions, theirs=None):
+        super().__init__(ledger, SteppedClock(NOW))
         self.book.open.update({each.id: each for each in positions})
         self._first = positions
         self._known = Outside(NOW, {s: Decimal(qty) for s, qty in (theirs or {}).items()})
-        self._splits = SplitBooker(clock, journal, self.book, self._apply)
-
-    def _apply(self, explanation):
-        for id, adjustment in explanation.adjustments:
-            position = self.book.open[id]
-            self.book.put(replace(position, adjustments=(*position.adjustments, adjustment)))
+        clock, broker = self.clock, self.broker
+        market = QuoteFeed(clock, policy_of, broker), Markets(broker, broker, clock)
+        parts = ledger, self.journal, self.book, self.gateway, *market, self.latches
+        self._splits = Reconciler(clock, policy_of, broker, broker, *parts)._splits
 
     def read(self, at_broker, *orders_by_hand):
         self._known = self._splits.book(at_broker, self._known, list(orders_by_hand))
@@ -122,12 +109,5 @@ class Books:
     @property
     def changes(self):
         """What has been booked, by position."""
-        booked = defaultdict(list)
-        for first in self._first:
-            for each in self.book.get(first.id).adjustments[len(first.adjustments) :]:
-                booked[first.id].append((each.cause, each.symbol, each.qty, each.cash_usd))
-        return dict(booked)
-
-    @property
-    def told(self):
-        return [(each.kind, each.subject, each.text) for each in self.events]
+        booked = {p.id: changes(self.book.get(p.id))[len(p.adjustments) :] for p in self._first}
+        return {id: each for id, each in booked.items() if each}

@@ -1,17 +1,16 @@
 """A running engine whose spot lane asks to buy each of its symbols once."""
 
-import functools
-import inspect
+from contextlib import asynccontextmanager
 from decimal import Decimal
 from unittest.mock import patch
 
 from engine.brokers.alpaca.wire import Request
-from engine.common.virtual import run_virtual
 from engine.domain.intent import Intent, ProposerReply
 from engine.domain.legs import Side
 from engine.domain.structure import Structure
 from engine.simulator.simulator import Simulator
 from tests.notify.watched import watched
+from tests.rig import given
 
 BTC, ETH = "BTC/USD", "ETH/USD"
 
@@ -19,34 +18,26 @@ BTC, ETH = "BTC/USD", "ETH/USD"
 def buying(*symbols, weekend=True, before=lambda sim: None, **policy):
     """Run an async test with the rig as its first argument, by default on a Saturday."""
 
-    def decorate(test):
-        @functools.wraps(test)
-        def run(tmp_path, **params):
-            names, asked = symbols or (params["symbol"],), set()
+    @asynccontextmanager
+    async def set_up(folder, params):
+        asked = set()
 
-            def decide(context, size_usd, *_):
-                first = context.symbol not in asked
-                asked.add(context.symbol)
-                buy = Intent(context.symbol, Structure.SPOT, side=Side.BUY, notional_usd=size_usd)
-                intent = buy if first else Intent(context.symbol, Structure.SPOT, action="hold")
-                return ProposerReply("rules", intent, thesis="It is time.", conviction=0.7)
+        def decide(context, size_usd, *_):
+            first = context.symbol not in asked
+            asked.add(context.symbol)
+            buy = Intent(context.symbol, Structure.SPOT, side=Side.BUY, notional_usd=size_usd)
+            intent = buy if first else Intent(context.symbol, Structure.SPOT, action="hold")
+            return ProposerReply("rules", intent, thesis="It is time.", conviction=0.7)
 
-            async def main():
-                sim = Simulator(0, small=True, scenario="weekend" if weekend else None)
-                before(sim)
-                options = {"lanes": ("spot",), "spot_symbols": names, "tick_s": 10} | policy
-                async with watched(tmp_path, sim=sim, **options) as rig:
-                    rig.asked = asked  # Clear it to have them bought again.
-                    await test(rig, **params)
+        sim = Simulator(0, small=True, scenario="weekend" if weekend else None)
+        before(sim)
+        options = {"lanes": ("spot",), "spot_symbols": symbols or (params["symbol"],), "tick_s": 10}
+        with patch("engine.trading.lanes.spot_source.follow_trend", decide):
+            async with watched(folder, sim=sim, **options | policy) as rig:
+                rig.asked = asked  # Clear it to have them bought again.
+                yield rig
 
-            with patch("engine.trading.lanes.spot_source.follow_trend", decide):
-                run_virtual(main())
-
-        first, *rest = inspect.signature(test).parameters.values()
-        run.__signature__ = inspect.Signature([first.replace(name="tmp_path"), *rest])
-        return run
-
-    return decorate
+    return given(set_up)
 
 
 async def bought(rig, qty=None):

@@ -2,26 +2,23 @@
 
 import asyncio
 import functools
-import inspect
 import sqlite3
 from contextlib import closing, contextmanager
-from datetime import datetime
 from decimal import Decimal
 from itertools import pairwise
 
 from engine.api import registry as r
 from engine.brokers.alpaca.wire import Reply
 from engine.brokers.protocols import Unclear
-from engine.common.virtual import run_virtual
 from engine.domain.broker import OrderRequest
-from engine.domain.calendar import NEW_YORK
 from engine.domain.client_id import Purpose
 from engine.domain.legs import ZERO, Leg, Side, holdings
 from engine.domain.position import Adjustment, Position
 from engine.ledger.reader import LogRow
 from engine.settings.loading import policy_of
 from engine.simulator.simulator import OPENING_DAY, Simulator
-from tests.rig import running
+from tests.execution.values import june, position_of
+from tests.rig import given, running
 
 
 def option(strike, right="P", day=17, root="SPY"):
@@ -37,6 +34,7 @@ def vertical(short, long, *args, **kwargs):
 
 SPREAD = vertical(595, 590)
 SHORT, LONG = (leg.symbol for leg in SPREAD)
+CALL = option(620, "C")
 PLAN = policy_of().strategy("spread").exit_plan
 NAME = "SPY 17 Jun 595/590 P"
 
@@ -45,28 +43,18 @@ def holding(legs, qty=4, held=None, id=1):
     """A position as a plain value, for the parts that need no engine."""
     held = holdings(legs, qty) if held is None else held
     adopted = tuple(Adjustment("adopted", *each, ZERO) for each in held.items())
-    at = datetime(2026, 6, 8, 10, tzinfo=NEW_YORK)
-    return Position(id, "spread", "SPY", legs, qty, Decimal("-0.7"), at, PLAN, adjustments=adopted)
+    fields = {"underlying": "SPY", "exit_plan": PLAN, "adjustments": adopted}
+    return position_of(legs, qty, "-0.7", id=id, **fields)
 
 
 def staged(day=OPENING_DAY, **options):
-    """Run an async test on the virtual loop, with a running engine as its first argument."""
+    """Run an async test with a running engine as its first argument."""
 
-    def decorate(test):
-        @functools.wraps(test)
-        def run(tmp_path, **params):
-            async def main():
-                sim = Simulator(0, small=True, day=day, noise=None)  # They count cents.
-                async with running(tmp_path, sim=sim, **options) as rig:
-                    await test(rig, **params)
+    def set_up(folder, _):
+        sim = Simulator(0, small=True, day=day, noise=None)  # They count cents.
+        return running(folder, sim=sim, **options)
 
-            run_virtual(main())
-
-        first, *rest = inspect.signature(test).parameters.values()
-        run.__signature__ = inspect.Signature([first.replace(name="tmp_path"), *rest])
-        return run
-
-    return decorate
+    return given(set_up)
 
 
 # With no lane, nothing is fitted, and a test takes a tenth of the time.
@@ -109,8 +97,7 @@ async def down_until(rig, day, hour, minute=0):
     """Crash, and start again at this New York time in June 2026."""
     await rig.ledger.flush()
     await rig.crash()
-    moment = datetime(2026, 6, day, hour, minute, tzinfo=NEW_YORK)
-    await asyncio.sleep((moment - rig.now).total_seconds())
+    await asyncio.sleep((june(day, hour, minute) - rig.now).total_seconds())
     await rig.start()
 
 

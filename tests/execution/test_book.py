@@ -17,13 +17,13 @@ from tests.execution.book_stage import (
     OLD_PUTS,
     PUTS,
     ROLL,
-    SHARES,
     bought,
     trade,
     with_books,
     with_fill,
 )
 from tests.execution.stage import holding
+from tests.execution.values import SHARES
 from tests.gates.cases import NOW, SHORT, legs
 from tests.gates.outright import COIN, FUND
 

@@ -1,7 +1,6 @@
 """Cash is believed as far as the records and the holdings explain it, to within $200."""
 
 from dataclasses import replace
-from datetime import timedelta
 from decimal import Decimal as D
 
 import pytest
@@ -15,7 +14,6 @@ from engine.market.markets import Markets
 from tests.execution.balance_stage import (
     CALENDAR,
     FRIDAY,
-    NOW,
     Broker,
     at,
     deposit,
@@ -24,14 +22,11 @@ from tests.execution.balance_stage import (
     stated,
 )
 from tests.execution.stage import option
+from tests.execution.values import NOW, ago
 
 
 def marked(qty=100, price=500, symbol="QQQ"):
     return {symbol: Valued(D(qty), D(price), None, NOW)}
-
-
-def ago(seconds):
-    return NOW - timedelta(seconds=seconds)
 
 
 HELD, FEWER = marked(100), marked(60)

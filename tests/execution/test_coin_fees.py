@@ -1,4 +1,4 @@
-"""The fee that is taken in the coin, and the dust that it can leave."""
+"""The fee that is taken out of the crypto bought, and the dust that it can leave."""
 
 from dataclasses import replace
 from datetime import UTC, datetime

@@ -24,7 +24,6 @@ from tests.execution.book_stage import (
     OLD_PUTS,
     PUTS,
     ROLL,
-    SHARES,
     TEN_SHARES,
     TWO_COINS,
     WEEK,
@@ -33,6 +32,7 @@ from tests.execution.book_stage import (
     trade,
     with_books,
 )
+from tests.execution.values import SHARES
 from tests.gates import outright as spot
 from tests.gates.cases import COVERED_CALL, LONG, NOW, QUOTES, SHORT, legs, option, quote
 

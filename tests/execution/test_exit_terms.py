@@ -11,20 +11,19 @@ from engine.domain.order import State
 from engine.execution.exit_orders import exit_limit, next_part, width_of
 from engine.execution.workers import Wait
 from tests.execution.paused import (
-    BTC,
     BUTTERFLY,
-    CALL,
     CLOSE_SPREAD,
     OPEN,
-    ago,
     covered,
     exiting,
     order,
     paused,
     spot,
 )
-from tests.execution.stage import LONG, SHORT, SPREAD, holding, option, vertical
+from tests.execution.spot_stage import BTC
+from tests.execution.stage import CALL, LONG, SHORT, SPREAD, holding, option, vertical
 from tests.execution.test_exit_orders import quotes
+from tests.execution.values import ago
 
 HELD = holding(SPREAD)
 BUY_SHORT, SELL_LONG = CLOSE_SPREAD

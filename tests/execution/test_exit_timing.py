@@ -9,13 +9,9 @@ from engine.domain.legs import Leg, Side, closing
 from engine.domain.order import State
 from engine.execution.workers import NewOrder, Wait
 from tests.execution.paused import (
-    BTC,
     BUTTERFLY,
-    CALL,
     CLOSE,
-    NOW,
     OPEN,
-    ago,
     covered,
     exiting,
     order,
@@ -24,7 +20,9 @@ from tests.execution.paused import (
     stop,
     with_unread_fee,
 )
-from tests.execution.stage import LONG, NAME, SHORT, SPREAD, holding
+from tests.execution.spot_stage import BTC
+from tests.execution.stage import CALL, LONG, NAME, SHORT, SPREAD, holding
+from tests.execution.values import NOW, ago
 
 HELD = holding(SPREAD)
 FRIDAY = NOW - timedelta(days=3)

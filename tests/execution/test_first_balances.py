@@ -12,7 +12,6 @@ from engine.execution.valuation import Valued
 from tests.execution.balance_stage import (
     CALENDAR,
     FRIDAY,
-    NOW,
     TUESDAY,
     at,
     deposit,
@@ -23,6 +22,7 @@ from tests.execution.balance_stage import (
     stated,
 )
 from tests.execution.stage import LONG
+from tests.execution.values import NOW
 from tests.rig import virtual
 
 UP = qqq(100, 510, gain=1000)

@@ -15,7 +15,7 @@ from engine.domain.scope import Scope
 from engine.domain.structure import Structure
 from engine.domain.verdict import Verdict
 from engine.execution.authorization import Authorization
-from tests.execution.gateway_stage import ENTRY, SHARES, bare
+from tests.execution.gateway_stage import ENTRY, bare
 from tests.execution.stage import (
     ALWAYS,
     NAME,
@@ -29,6 +29,7 @@ from tests.execution.stage import (
     slow,
     told,
 )
+from tests.execution.values import SHARES
 
 ACCOUNT = "/v2/account"
 SENT = State.WORKING, ""

@@ -7,7 +7,8 @@ import pytest
 
 from engine.domain.calendar import Calendar
 from engine.execution.believed import Believed, LastClose, last_session, transferred, with_close
-from tests.execution.balance_stage import CALENDAR, FRIDAY, MONDAY, NOW, TUESDAY, at, stated
+from tests.execution.balance_stage import CALENDAR, FRIDAY, MONDAY, TUESDAY, at, stated
+from tests.execution.values import NOW
 
 LAST = Believed(D(100_000), D(100_000), NOW, (), {}, {}, LastClose(FRIDAY, *[D(99_000)] * 3))
 EARLY, OPEN = at(TUESDAY, 9, 29, 59), at(TUESDAY, 9, 30)

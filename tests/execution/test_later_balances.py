@@ -9,7 +9,6 @@ import pytest
 from engine.domain.market import Quote
 from tests.execution.balance_stage import (
     MONDAY,
-    NOW,
     TUESDAY,
     at,
     deposit,
@@ -21,6 +20,7 @@ from tests.execution.balance_stage import (
     stated,
 )
 from tests.execution.stage import LONG, SHORT, option
+from tests.execution.values import NOW
 from tests.rig import virtual
 
 EVENING = at(MONDAY, 20)

@@ -9,18 +9,9 @@ import pytest
 from engine.domain.legs import closing
 from engine.execution.outside import Outside
 from engine.ledger.reader import LogRow
-from tests.execution.restore_stage import (
-    NOW,
-    PAUSED,
-    Records,
-    ago,
-    buy,
-    changes,
-    order,
-    recover,
-    sell,
-)
+from tests.execution.restore_stage import NOW, PAUSED, Records, ago, order, recover
 from tests.execution.stage import LONG, NAME, SHORT, SPREAD, holding, option, vertical
+from tests.execution.values import buy, qty_changes, sell
 
 BTC, LTC, CALL = "BTC/USD", "LTC/USD", option(615, "C")
 WHY = "restored from its orders at the broker"
@@ -161,7 +152,7 @@ def half_closed(id=1, leg=0, **terms):
 def test_a_broken_spread_is_owned_if_an_assignment_explains_what_is_held(tmp_path):
     found = recover(tmp_path, Records(half_closed(), {LONG: 2, "SPY": 100}))
     assert (found.held, list(found.alarms)) == ({1: {LONG: 2, "SPY": 100}}, ["restored"])
-    assert changes(found.get(1)) == [("assigned", SHORT, 1), ("assigned", "SPY", 100)]
+    assert qty_changes(found.get(1)) == [("assigned", SHORT, 1), ("assigned", "SPY", 100)]
 
 
 def test_broken_spreads_that_nothing_explains_are_left_alone_and_named(tmp_path):

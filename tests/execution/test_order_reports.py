@@ -12,8 +12,9 @@ from engine.domain.legs import ZERO, Leg, Side, closing
 from engine.domain.order import BROKER_STOP, Order, State
 from engine.domain.position import Closing
 from engine.execution.gateway import exit_shown_by
-from tests.execution.gateway_stage import EXIT, SHARES, STOP, bare
+from tests.execution.gateway_stage import EXIT, STOP, bare
 from tests.execution.stage import PLAN, SPREAD, holding, option, told
+from tests.execution.values import SHARES
 
 AT = holding(SPREAD).opened_at  # when the simulator's clock starts too
 EARLIER, LATER = AT - timedelta(seconds=1), AT + timedelta(seconds=1)

@@ -21,21 +21,17 @@ from engine.execution.rebuild import (
     without_missing_shares,
 )
 from tests.execution.past_orders import (
-    CALL,
-    buy,
     by_hand,
-    changes,
     covered_call,
     delivered,
     entry,
     exit_order,
-    june,
     rebuilt,
-    sell,
     stop,
 )
 from tests.execution.spot_stage import BTC
-from tests.execution.stage import LONG, SHORT, SPREAD, option, vertical
+from tests.execution.stage import CALL, LONG, SHORT, SPREAD, option, vertical
+from tests.execution.values import buy, changes, june, sell
 
 FIRST, SECOND = "pounce-0123abcd-1", "pounce-0123abcd-2"
 PUTS, SHARES, COIN = entry(SPREAD, 4, -1), entry(buy("SPY"), 10, 600), entry(buy(BTC), 1, 100_000)
@@ -61,7 +57,7 @@ def matches(found, history=(), free=ONE_ASSIGNED, surplus=100):
 
 def replayed(*history):
     """Each position's changes, and the operator's options, after orders a minute apart."""
-    history = [replace(each, updated_at=june(8, at)) for at, each in enumerate(history)]
+    history = [replace(each, updated_at=june(8, minute=at)) for at, each in enumerate(history)]
     own = {key: [o for o in history if o.client_id.startswith(key)] for key in (FIRST, SECOND)}
     found = {prefix: rebuilt(*orders) for prefix, orders in own.items() if orders}
     theirs = replay_orders(history[::-1], found, options=True)

@@ -20,21 +20,17 @@ from engine.execution.rebuild import (
     with_last_exit,
 )
 from tests.execution.past_orders import (
-    CALL,
-    buy,
-    changes,
     covered_call,
     delivered,
     entry,
     exit_order,
-    june,
     rebuilt,
     roll,
-    sell,
     stop,
 )
 from tests.execution.spot_stage import BTC
-from tests.execution.stage import LONG, SHORT, SPREAD, option, vertical
+from tests.execution.stage import CALL, LONG, SHORT, SPREAD, option, vertical
+from tests.execution.values import buy, changes, june, sell
 
 CALLS, LONG_CALL = vertical(620, 625, "C"), option(625, "C")
 LOT = Leg("SPY", Side.BUY, 100)
@@ -48,7 +44,7 @@ def lapsed(position, at_broker, reported, now):
 def test_the_first_entry_gives_the_size_and_the_last_entry_the_worst_price():
     position = rebuilt(
         entry(SPREAD, 4, "-0.8", filled=1),
-        entry(SPREAD, 3, "-0.7", june(8, 1)),
+        entry(SPREAD, 3, "-0.7", june(8, minute=1)),
         roll(buy(SHORT) + sell(LATE_PUT), 4, "-0.2", june(9), filled=0, closes=SHORT),
     )
     terms = "SPY", SPREAD, 4, Decimal("-0.7"), june(8), ExitPlan()

@@ -15,13 +15,12 @@ from engine.domain.exit_plan import ExitPlan
 from engine.domain.legs import Leg, Side
 from engine.domain.position import Closing
 from engine.execution.outside import Outside
-from engine.ledger.ledger import Ledger
 from engine.simulator.assets import asset_of
-from engine.trading.engine import Engine
-from tests.execution.restore_stage import buy, changes, sell
+from tests.execution.parts import engine_of
 from tests.execution.spot_stage import by_hand
 from tests.execution.stage import (
     ALWAYS,
+    CALL,
     LONG,
     SHORT,
     SPREAD,
@@ -37,28 +36,19 @@ from tests.execution.stage import (
     told,
     vertical,
 )
-from tests.rig import Rig, unsynced
+from tests.execution.values import buy, qty_changes, sell
+from tests.rig import Rig, open_ledger
 
-LTC, CALL = "LTC/USD", option(620, "C")
+LTC = "LTC/USD"
 COVERED = (*sell(CALL), Leg("SPY", Side.BUY, 100))
 WHEEL = ExitPlan(secured=True, wheel=True)
 
 
 class Stepped(Rig):
     async def start(self):
-        self.ledger = await Ledger.open(self.folder / "ledger.db", "SIM-DEMO", unsynced)
+        self.ledger, self.broker = await open_ledger(self.folder), Alpaca(self.tap, self.clock)
         self.ledger.listeners.append(self.events.append)
-        broker = Alpaca(self.tap, self.clock)
-        self.engine = Engine(
-            clock=self.clock,
-            broker=broker,
-            data=broker,
-            proposer=self.proposer,
-            ledger=self.ledger,
-            kill_switch=self.kill_switch,
-            policy=self.policy,
-            shadow=False,
-        )
+        self.engine = engine_of(self, self.policy, shadow=False)
         self.reconciler, self.fills = self.engine.reconciler, []
         self.reconciler.listeners.append(self.fills.extend)
         await self.engine.start()
@@ -270,7 +260,10 @@ async def test_dust_is_set_aside_and_taken_over_but_not_during_drift(rig):
     rig.book.holdings[LTC] -= 1
     await reconciler.sync()
     assert told(rig, 2, "position") == ["0.004 LTC/USD of dust is taken over"]
-    assert (changes(rig.position(2))[1:], reconciler.outside.dust) == ([("dust", LTC, dust)], {})
+    assert (qty_changes(rig.position(2))[1:], reconciler.outside.dust) == (
+        [("dust", LTC, dust)],
+        {},
+    )
 
 
 @stepped()

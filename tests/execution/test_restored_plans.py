@@ -13,21 +13,11 @@ from engine.domain.structure import Structure
 from engine.execution.outside import Outside
 from engine.ledger.reader import LogRow
 from engine.settings.loading import policy_of
-from tests.execution.restore_stage import (
-    DEFAULTS,
-    LEDGER,
-    NOW,
-    Records,
-    ago,
-    buy,
-    changes,
-    order,
-    recover,
-    sell,
-)
+from tests.execution.restore_stage import DEFAULTS, LEDGER, NOW, Records, ago, order, recover
 from tests.execution.stage import LONG, SHORT, SPREAD, holding, option, vertical
 from tests.execution.test_rolls import COVERED, PUT, WHEEL
 from tests.execution.test_rolls import SPREAD as SPREAD_FILE
+from tests.execution.values import buy, qty_changes, sell
 from tests.ledger.test_ledger import DECISION
 
 F_PUT, OLD_PUT = option(12, root="F"), option(12, day=12, root="F")
@@ -125,7 +115,7 @@ def test_a_rolled_spread_keeps_its_new_legs(tmp_path):
 
 def test_a_covered_call_claims_no_shares_that_the_broker_lacks(tmp_path):
     found = recover(tmp_path, Records(covered_call(CALL), {CALL: -1, "F": 60}))
-    assert changes(found.get(1)) == [("written off", "F", -40)]
+    assert qty_changes(found.get(1)) == [("written off", "F", -40)]
 
 
 def test_shares_that_may_have_been_called_away_are_left_for_the_reconciler_to_book(tmp_path):
@@ -167,7 +157,7 @@ def test_a_sale_of_shares_that_an_older_copy_lacks_proves_an_assignment(tmp_path
     entry = order("1-entry-1", SPREAD, 1, at=ago(days=10))
     broker = Records([entry, order("1-exit-2", sell("SPY"), 100, "590")])
     position = recover(tmp_path, broker, COPY, ours=[(recorded(SPREAD, roll_by=NOW), entry)]).get(1)
-    assert changes(position) == [("assigned", SHORT, 1), ("assigned", "SPY", 100)]
+    assert qty_changes(position) == [("assigned", SHORT, 1), ("assigned", "SPY", 100)]
     assert (position.held, position.roll_by) == ({LONG: 1}, NOW)
 
 
@@ -193,7 +183,7 @@ def test_a_wheel_that_went_on_without_the_ledger_is_followed_to_its_last_sale(tm
         order("1-roll-4", sell(NEXT_CALL), 1, at=ago(hours=1), status="canceled"),
     ]
     position = recover(tmp_path, Records(history), COPY, running("wheel")).get(1)
-    assert changes(position) == [
+    assert qty_changes(position) == [
         ("assigned", put, 1),
         ("assigned", "F", 100),
         ("expired", OLD_CALL, 1),
@@ -208,7 +198,7 @@ def test_a_call_bought_back_by_hand_before_the_next_was_sold_is_booked_at_its_pr
         order("1-roll-3", sell(NEXT_CALL), 1),
     ]
     position = recover(tmp_path, Records(history), COPY, running("covered")).get(1)
-    assert (changes(position), position.adjustments[0].cash_usd) == (
+    assert (qty_changes(position), position.adjustments[0].cash_usd) == (
         [("closed outside", CALL, 1)],
         -10,
     )

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 from engine.execution.splits import has_split_shares
+from tests.execution.parts import with_ledger
 from tests.execution.split_stage import (
     NOW,
     WHEEL,
@@ -43,13 +44,14 @@ def gained(qty, cash_usd=0):
         (2, 100, stock(2, 75), Decimal(4) / 3, 50),
     ],
 )
-def test_shares_have_split_if_their_cost_moved_the_other_way(
-    qty, price, at_broker, ratio, cash_usd
+@with_ledger
+async def test_shares_have_split_if_their_cost_moved_the_other_way(
+    ledger, qty, price, at_broker, ratio, cash_usd
 ):
-    books, now = Books(shares(qty, price)).read(at_broker), at_broker["SPY"].qty
+    books, now = Books(ledger, shares(qty, price)).read(at_broker), at_broker["SPY"].qty
     assert books.changes == {1: gained(now - qty, cash_usd)}
     assert (books.book.open[1].held_ratio, books.theirs) == (ratio, {})
-    assert books.told == [("position", 1, f"{ADJUSTED}{qty} shares are now {now}")]
+    assert books.said() == [("position", 1, f"{ADJUSTED}{qty} shares are now {now}")]
 
 
 @pytest.mark.parametrize(
@@ -62,29 +64,34 @@ def test_shares_have_split_if_their_cost_moved_the_other_way(
         (0, stock(20, 50)),
     ],
 )
-def test_the_number_of_shares_alone_shows_no_split(price, at_broker):
-    assert Books(shares(10, price)).read(at_broker).changes == {}
+@with_ledger
+async def test_the_number_of_shares_alone_shows_no_split(ledger, price, at_broker):
+    assert Books(ledger, shares(10, price)).read(at_broker).changes == {}
 
 
-def test_a_low_cost_shows_no_split_when_some_of_the_same_shares_are_not_ours():
-    assert Books(shares(1), theirs={"SPY": 1}).read(stock(2, 80)).changes == {}
+@with_ledger
+async def test_a_low_cost_shows_no_split_when_some_of_the_same_shares_are_not_ours(ledger):
+    assert Books(ledger, shares(1), theirs={"SPY": 1}).read(stock(2, 80)).changes == {}
 
 
-def test_a_split_of_shares_that_are_all_someone_elses_changes_no_position():
-    books = Books(options({put(90): 1}), theirs={"SPY": 10})
+@with_ledger
+async def test_a_split_of_shares_that_are_all_someone_elses_changes_no_position(ledger):
+    books = Books(ledger, options({put(90): 1}), theirs={"SPY": 10})
     assert books.read(stock(20, 50) | contracts({put(90): 1})).changes == {}
 
 
-def test_the_cost_to_compare_with_is_the_brokers_last_for_the_same_shares():
-    books = Books(shares(10), theirs={"SPY": 10}).read(stock(20, 150)).read(stock(40, 75))
+@with_ledger
+async def test_the_cost_to_compare_with_is_the_brokers_last_for_the_same_shares(ledger):
+    books = Books(ledger, shares(10), theirs={"SPY": 10}).read(stock(20, 150)).read(stock(40, 75))
     assert (books.changes, books.theirs) == ({1: gained(10)}, {"SPY": 20})
-    books = Books(shares(10)).read(stock(11, 150)).read(stock(20, 50))
+    books = Books(ledger, shares(10)).read(stock(11, 150)).read(stock(20, 50))
     assert books.changes == {1: gained(10)}
 
 
-def test_dust_that_was_taken_over_for_nothing_does_not_lower_the_cost_to_compare_with():
+@with_ledger
+async def test_dust_that_was_taken_over_for_nothing_does_not_lower_the_cost_to_compare_with(ledger):
     position = changed(shares(10), ("dust", "SPY", Decimal("0.5"), 0))
-    assert Books(position).read(stock(21, 50)).changes == {1: gained("10.5")}
+    assert Books(ledger, position).read(stock(21, 50)).changes == {1: gained("10.5")}
 
 
 @pytest.mark.parametrize(
@@ -97,17 +104,23 @@ def test_dust_that_was_taken_over_for_nothing_does_not_lower_the_cost_to_compare
         (4, stock(80, 50), {}),  # Half way between 100 and 25 proves neither.
     ],
 )
-def test_once_the_price_has_split_the_cost_need_only_be_nearer_the_new_one(
-    seen, at_broker, changes
+@with_ledger
+async def test_once_the_price_has_split_the_cost_need_only_be_nearer_the_new_one(
+    ledger, seen, at_broker, changes
 ):
-    assert Books(shares(10, seen=seen), theirs={"SPY": 10}).read(at_broker).changes == changes
+    assert (
+        Books(ledger, shares(10, seen=seen), theirs={"SPY": 10}).read(at_broker).changes == changes
+    )
 
 
-def test_each_owner_gets_its_part_to_nine_places_and_the_last_gets_what_is_left():
-    books = Books(shares(10), shares(19, id=2), options({put(90, 9): 1}, id=3), theirs={"SPY": 4})
+@with_ledger
+async def test_each_owner_gets_its_part_to_nine_places_and_the_last_gets_what_is_left(ledger):
+    books = Books(
+        ledger, shares(10), shares(19, id=2), options({put(90, 9): 1}, id=3), theirs={"SPY": 4}
+    )
     books.read(stock(11, 300))
     assert books.theirs == {"SPY": Decimal("1.333333333")}
-    assert books.told == [
+    assert books.said() == [
         ("position", 1, f"{ADJUSTED}10 shares are now 3.333333333"),
         ("position", 2, f"{ADJUSTED}19 shares are now 6.333333334"),
     ]
@@ -123,8 +136,9 @@ def test_each_owner_gets_its_part_to_nine_places_and_the_last_gets_what_is_left(
         (shares(10, 100, fill(-4, 100, NOW)), 24, 18),  # It sold old shares, before the split.
     ],
 )
-def test_a_stop_or_an_exit_of_today_may_have_sold_new_shares(position, left, gain):
-    books = Books(position, theirs={"SPY": 1}).read(stock(left + 4, 25))
+@with_ledger
+async def test_a_stop_or_an_exit_of_today_may_have_sold_new_shares(ledger, position, left, gain):
+    books = Books(ledger, position, theirs={"SPY": 1}).read(stock(left + 4, 25))
     assert (books.changes, books.theirs) == ({1: gained(gain)}, {"SPY": 4})
 
 
@@ -136,10 +150,11 @@ def test_a_stop_or_an_exit_of_today_may_have_sold_new_shares(position, left, gai
         (stock(10, 80), by_hand("SPY", -2, 90), gained(2, 45)),
     ],
 )
-def test_a_split_is_booked_on_the_shares_as_they_were_before_a_sale_by_hand(
-    at_broker, sale, changes
+@with_ledger
+async def test_a_split_is_booked_on_the_shares_as_they_were_before_a_sale_by_hand(
+    ledger, at_broker, sale, changes
 ):
-    assert Books(shares(10)).read(at_broker, sale).changes == {1: changes}
+    assert Books(ledger, shares(10)).read(at_broker, sale).changes == {1: changes}
 
 
 @pytest.mark.parametrize(
@@ -150,24 +165,29 @@ def test_a_split_is_booked_on_the_shares_as_they_were_before_a_sale_by_hand(
         (40, by_hand("QQQ", 5), {1: gained(30)}),
     ],
 )
-def test_any_other_trade_by_hand_holds_up_a_split_of_that_stock_only(qty, trade, changes):
-    books = Books(shares(10), theirs={put(90): 1})
+@with_ledger
+async def test_any_other_trade_by_hand_holds_up_a_split_of_that_stock_only(
+    ledger, qty, trade, changes
+):
+    books = Books(ledger, shares(10), theirs={put(90): 1})
     assert books.read(stock(qty, 25), trade).changes == changes
 
 
-def test_less_than_one_share_after_a_reverse_split_is_booked_as_paid_for_at_cost():
-    books = Books(shares(5, "2.3341", seen="0.1")).read({})
+@with_ledger
+async def test_less_than_one_share_after_a_reverse_split_is_booked_as_paid_for_at_cost(ledger):
+    books = Books(ledger, shares(5, "2.3341", seen="0.1")).read({})
     assert books.changes == {1: gained(-5, "11.67")}
     text = f"{ADJUSTED}its shares were paid for in cash, booked at cost"
-    assert books.told == [("position", 1, text)]
+    assert books.said() == [("position", 1, text)]
 
 
 @pytest.mark.parametrize(
     "position",
     [shares(10, seen="0.1"), shares(Decimal("0.5")), options({put(90): 1}, seen="0.1")],
 )
-def test_nothing_else_that_is_missing_is_taken_as_paid_for(position):
-    assert Books(position).read({}).changes == {}
+@with_ledger
+async def test_nothing_else_that_is_missing_is_taken_as_paid_for(ledger, position):
+    assert Books(ledger, position).read({}).changes == {}
 
 
 ASSIGNED = ("assigned", put(100), 1, 0), ("assigned", "SPY", 100, -10_000)
@@ -186,19 +206,24 @@ CALLED = ("assigned", call(100), 1, 0), ("assigned", "SPY", -100, 10_000)
         (call(100), (*CALLED, ("closed outside", "SPY", 60, -9000)), -80, 50),
     ],
 )
-def test_delivered_shares_are_compared_with_what_one_cost_when_it_came(short, history, now, cost):
-    books = Books(changed(options({short: -1}), *history)).read(stock(now, cost))
+@with_ledger
+async def test_delivered_shares_are_compared_with_what_one_cost_when_it_came(
+    ledger, short, history, now, cost
+):
+    books = Books(ledger, changed(options({short: -1}), *history)).read(stock(now, cost))
     assert books.changes == {1: gained(now // 2)}
 
 
-def test_shares_that_were_neither_bought_nor_delivered_have_no_cost_to_show_a_split():
+@with_ledger
+async def test_shares_that_were_neither_bought_nor_delivered_have_no_cost_to_show_a_split(ledger):
     oversold = options({put(90, 9): 1}, orders=(fill(-10, 100),))
-    assert Books(oversold).read(stock(-20, 50)).changes == {}
+    assert Books(ledger, oversold).read(stock(-20, 50)).changes == {}
 
 
-def test_the_shares_of_a_covered_call_are_compared_with_their_purchase():
+@with_ledger
+async def test_the_shares_of_a_covered_call_are_compared_with_their_purchase(ledger):
     position = options({call(120): -1}, exit_plan=WHEEL, orders=(fill(100, 100),))
-    books = Books(position).read(stock(200, 50) | contracts({call(60): -2}))
+    books = Books(ledger, position).read(stock(200, 50) | contracts({call(60): -2}))
     assert books.book.open[1].held == {"SPY": 200, call(60): -2}
     assert books.book.open[1].held_ratio == 2
 

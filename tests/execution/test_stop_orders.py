@@ -15,8 +15,10 @@ from engine.execution.stop_orders import (
     stop_requests,
     stops_in_the_way,
 )
-from tests.execution.paused import BTC, NOW, covered, order, spot, stop
+from tests.execution.paused import covered, order, spot, stop
+from tests.execution.spot_stage import BTC
 from tests.execution.stage import SPREAD, holding
+from tests.execution.values import NOW
 
 
 def sale(symbol, qty, price, lasts=TimeInForce.GTC, limit=None):

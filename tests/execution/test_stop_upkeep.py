@@ -5,17 +5,9 @@ from datetime import timedelta
 from decimal import Decimal
 
 from engine.domain.order import State
-from tests.execution.paused import (
-    BTC,
-    NOW,
-    ago,
-    exiting,
-    order,
-    paused,
-    spot,
-    stop,
-    with_unread_fee,
-)
+from tests.execution.paused import exiting, order, paused, spot, stop, with_unread_fee
+from tests.execution.spot_stage import BTC
+from tests.execution.values import NOW, ago
 
 SHARES = spot(stop_pct=10)  # Ten at $100, so its stop is at 88.20.
 LEVEL = "88.20"

@@ -6,8 +6,9 @@ from datetime import timedelta
 
 from engine.domain.client_id import Purpose
 from engine.domain.order import State
-from tests.execution.paused import NOW, ago, exiting, order, paused, spot, stop
+from tests.execution.paused import exiting, order, paused, spot, stop
 from tests.execution.stage import LONG, SHORT, SPREAD, asked, holding
+from tests.execution.values import NOW, ago
 
 HELD = holding(SPREAD)
 LATER = NOW + timedelta(minutes=5)
