@@ -25,6 +25,7 @@ from engine.domain.legs import CENT, ZERO, Leg, Side, contracts_in, describe
 from engine.domain.payoff import payoff_of
 from engine.execution.book import PositionBook
 from engine.ledger.journal import Journal
+from engine.market.quote_checks import expected_jump
 
 # A jump that nothing else confirms is believed once it has lasted this long.
 _DOUBT = timedelta(minutes=15)
@@ -156,6 +157,9 @@ class Valuation:
             doubted = spot is not None and abs(marks[first] - spot) > spot * _OFF_QUOTE
             # If the quote has moved further than the mark, it is the quote that stands alone.
             doubted &= abs(marks[first] - last[first]) > abs((spot or ZERO) - last[first])
+            if doubted and spot and marks[first] > 0:
+                by_mark, by_quote = (self._misfit(first, p, marks) for p in (marks[first], spot))
+                doubted = 2 * by_mark >= by_quote
         else:
             shut = not self.options_trade and all(h.symbol in self.before for h in group)
             jumped = any(self._jumped(h.symbol, marks, spot) for h in group)
@@ -174,6 +178,18 @@ class Valuation:
             else:
                 valued[holding.symbol] = Valued(holding.qty, price, spot, self.now)
         return valued
+
+    def _misfit(self, stock: str, price: Decimal, marks: Prices) -> float:
+        """How far its options' marks are from where a move to this price would have put them."""
+        return sum(
+            abs(
+                float(marks[each.symbol] - was.price)
+                - expected_jump(each, float(was.price), (float(was.spot), float(price)))
+            )
+            for each in contracts_in(sorted(self.before.keys() & marks.keys()))
+            for was in [self.before[each.symbol]]
+            if each.underlying == stock and was.spot
+        )
 
     def _implied(self, symbol: str, last: Decimal, mark: Decimal, spot: Decimal | None) -> Decimal:
         """The price that the underlying's move supports."""

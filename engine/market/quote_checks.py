@@ -69,10 +69,10 @@ def _ignores(contract: Contract, before: Quote, after: Quote, spots: tuple[float
     """Whether an option has stood still, when the underlying's move should have made it jump."""
     if _jump(before, after) or _below_intrinsic(contract, float(before.ask), spots[0]):
         return False
-    return bool(_expected_jump(contract, float(before.mid), spots))
+    return bool(expected_jump(contract, float(before.mid), spots))
 
 
-def _expected_jump(contract: Contract, price: float, spots: tuple[float, float]) -> float:
+def expected_jump(contract: Contract, price: float, spots: tuple[float, float]) -> float:
     """The change that the underlying's move should make in an option's price, if it is large."""
     strike = np.array([float(contract.strike)])
     time_value = np.array([max(price - _intrinsic(contract, spots[0]), 0.01)])
@@ -88,7 +88,7 @@ def left_behind(
     shares = {
         each.symbol: (after[each.symbol] - before[each.symbol]) / expected
         for each in contracts_in(before)
-        if each.symbol in after and (expected := _expected_jump(each, before[each.symbol], spots))
+        if each.symbol in after and (expected := expected_jump(each, before[each.symbol], spots))
     }
     return [] if any(share >= _FOLLOWED_SHARE for share in shares.values()) else list(shares)
 
