@@ -106,9 +106,11 @@ def _outside_now(evidence: Evidence) -> dict[str, Decimal]:
 
 def explain(positions: list[Position], evidence: Evidence) -> Explanation:
     result = Explanation(_outside_now(evidence))
-    held: _Held = {position.id: defaultdict(int, position.held) for position in positions}
-    _net(held, positions, evidence, result)
     result.drift = differences(positions, evidence)
+    # A sale by hand comes last out of shares that may have been called away.
+    in_turn = sorted(positions, key=lambda each: _lacks_its_call(each, result))
+    held: _Held = {position.id: defaultdict(int, position.held) for position in in_turn}
+    _net(held, positions, evidence, result)
     split = max((each.unadjusted_ratio for each in positions), key=lambda r: r != 1, default=1)
     if not _settle_options(held, evidence, result, split):
         _settle_options(held, _without_unlikely_records(evidence), result, split)
@@ -121,6 +123,11 @@ def explain(positions: list[Position], evidence: Evidence) -> Explanation:
         result.outside[symbol] = result.drift.pop(symbol)[1]
     result.outside = {symbol: qty for symbol, qty in result.outside.items() if qty}
     return result
+
+
+def _lacks_its_call(position: Position, result: Explanation) -> bool:
+    calls = (each.symbol for each in contracts_in(position.held) if each.right is Right.CALL)
+    return position.shares > 0 and any(symbol in result.drift for symbol in calls)
 
 
 def _without_unlikely_records(evidence: Evidence) -> Evidence:

@@ -204,3 +204,21 @@ def test_dust_that_is_set_aside_adds_to_what_is_there():
     position, after = with_dust_moved(coins(1), before, -DUST)
     assert position.adjustments == (Adjustment("dust", BTC, -DUST, 0),)
     assert after == Outside(NOW, {BTC: 5 + 2 * DUST}, dust={BTC: 2 * DUST})
+
+
+@pytest.mark.parametrize(
+    ("option", "at_broker", "seller"),
+    [
+        (SHORT_CALL, {}, 2),
+        (SHORT_CALL, {SHORT_CALL: -1, "SPY": 100}, 1),
+        (SHORT, {"SPY": 200}, 1),
+    ],
+)
+def test_a_sale_by_hand_comes_last_out_of_shares_that_may_have_been_called_away(
+    option, at_broker, seller
+):
+    first = holding(CALLS, held={"SPY": 100, option: -1})
+    second = holding(CALLS, held={"SPY": 100}, id=2)
+    changes, outside, drift = explained(at_broker, first, second, fills=[("SPY", -100, "600")])
+    assert (changes[0], outside, drift) == ((seller, "closed outside", "SPY", -100, 60_000), {}, {})
+    assert {id for id, *_ in changes[1:]} <= {1}
