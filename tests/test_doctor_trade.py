@@ -1,9 +1,10 @@
 """`doctor --trade`: whole, through the real SDK on loopback, and its parts on the virtual loop."""
 
+import asyncio
 import json
 import os
 import signal
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
 
@@ -16,7 +17,9 @@ from engine.app.doctor import order_plan
 from engine.app.doctor.feeds import Feeds, check_feeds
 from engine.app.doctor.order_plan import plan_orders
 from engine.app.doctor.orders import OrderCheck
+from engine.app.doctor.trade import try_each
 from engine.brokers.alpaca.wire import Reply
+from engine.brokers.protocols import Throttled
 from engine.common.errors import BadInput, PounceError
 from engine.settings.loading import load_settings
 from engine.simulator.simulator import Simulator
@@ -100,8 +103,8 @@ async def planned(tmp_path, sim=None, **options):
         broker = rig.engine.broker
         orders, rig.left_out = await plan_orders(await feeds_of(rig), await broker.account())
         rig.orders = {each.kind: each for each in orders}
-        checker = OrderCheck(rig.handlers.call, broker, "me", has_stream=True, engine_stays=True)
-        rig.tried = lambda kind: checker.run(rig.orders[kind])
+        rig.checker = OrderCheck(rig.handlers.call, broker, "me", True, engine_stays=True)
+        rig.tried = lambda kind: rig.checker.run(rig.orders[kind])
         yield rig
 
 
@@ -141,6 +144,27 @@ async def test_a_low_options_level_and_the_kill_switch_leave_orders_untried(tmp_
         [found] = await rig.tried("cash-secured put")
         assert found.result == "not tried" and "stopped by kill" in found.seen
         assert not rig.tap.posts
+
+
+@pytest.mark.parametrize(("interrupted", "result"), [(False, "holds"), (True, "not tried")])
+@virtual
+async def test_an_order_waits_for_the_rate_limit(tmp_path, monkeypatch, interrupted, result):
+    def say(line):
+        said.append(line)
+        if interrupted:
+            stop.set()
+
+    only(monkeypatch, "crypto")
+    found, said, stop = [], [], asyncio.Event()
+    async with planned(tmp_path) as rig:
+        with suppress(Throttled):
+            while True:
+                await rig.engine.broker.clock()
+        orders = list(rig.orders.values())
+        sent = await try_each(rig.checker, orders, rig.clock, stop, found.append, say)
+        assert sent == len(rig.tap.posts) == (not interrupted)
+    assert [each.result for each in found] == [result]
+    assert len(said) == 1 and "rate limit" in said[0]
 
 
 @virtual

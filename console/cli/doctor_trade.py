@@ -31,12 +31,15 @@ def run(account: str | None, terminal: Terminal) -> None:
     then = f", and send and cancel {counted(count, 'order')}" if count else ""
     terminal.confirm(NeedsConfirmation(f"Read each feed{then}?"))
 
-    def show(found: Assumption) -> None:
+    def say(*lines: str) -> None:
         with suppress(OSError):  # A terminal that is gone must not cut an order's cancel short.
-            terminal.say(*_lines(found))
+            terminal.say(*lines)
+
+    def show(found: Assumption) -> None:
+        say(*_lines(found))
 
     terminal.say("Ctrl+C stops it, once any order in progress has been cancelled.", "")
-    outcome = asyncio.run(trade.check(prepared, actor("doctor"), show))
+    outcome = asyncio.run(trade.check(prepared, actor("doctor"), show, say))
     if terminal.as_json:
         terminal.document(outcome)
     _conclude(outcome, terminal)

@@ -22,7 +22,9 @@ from engine.app.doctor.feeds import Feeds, check_feeds, engine_streams
 from engine.app.doctor.order_plan import PlannedOrder, plan_orders
 from engine.app.doctor.orders import OrderCheck
 from engine.app.plan import Plan
+from engine.brokers.alpaca.budget import stated_wait_s
 from engine.brokers.protocols import Channel
+from engine.common.clock import Clock
 from engine.common.errors import NoEngine, PounceError
 from engine.common.figures import new_york
 from engine.common.home import AccountFolder, is_simulated
@@ -86,8 +88,10 @@ def _engine_of(account: str) -> Running | None:
     return next((each for each in engines if each.account == account), None)
 
 
-async def check(prepared: Prepared, actor: str, show: Callable[[Assumption], None]) -> Outcome:
-    """`show` is given each result as it comes."""
+async def check(
+    prepared: Prepared, actor: str, show: Callable[[Assumption], None], say: Callable[[str], None]
+) -> Outcome:
+    """`show` is given each result as it comes, and `say` the reason for any wait."""
     plan, found, sent = prepared.plan, list[Assumption](), 0
     has_streams = plan.settings.alpaca_transport != "mcp"
 
@@ -117,14 +121,19 @@ async def check(prepared: Prepared, actor: str, show: Callable[[Assumption], Non
                 tell(Assumption.not_tried("test orders", f"No engine could start. {error}"))
         if call:
             checker = OrderCheck(call, connection.broker, actor, has_streams, bool(running))
-            sent = await _try_each(checker, prepared.orders, stop, tell)
+            sent = await try_each(checker, prepared.orders, connection.clock, stop, tell, say)
     now = connection.clock.now()
     moment = f"{new_york(now, '%Y-%m-%d %H:%M')} ET, market {'open' if feeds.is_open else 'closed'}"
     return Outcome(found, sent, stop.is_set(), bug_report(found, plan.settings, moment))
 
 
-async def _try_each(
-    checker: OrderCheck, orders: list[PlannedOrder], stop: asyncio.Event, tell: Callable[..., None]
+async def try_each(
+    checker: OrderCheck,
+    orders: list[PlannedOrder],
+    clock: Clock,
+    stop: asyncio.Event,
+    tell: Callable[..., None],
+    say: Callable[[str], None],
 ) -> int:
     """One at a time, so that at most one is ever working. Returns how many went to the broker."""
     sent, why_not = 0, ""
@@ -132,7 +141,12 @@ async def _try_each(
         if why_not := why_not or ("it was interrupted" if stop.is_set() else ""):
             tell(Assumption.not_tried(f"{order.kind} order", why_not))
             continue
-        tell(*(results := await checker.run(order)))
+        results = await checker.run(order)
+        if results[0].result == "not tried" and (wait_s := stated_wait_s(results[0].seen)):
+            say(f"Alpaca's rate limit is spent, so the {order.kind} order waits {wait_s} s.")
+            await clock.wait(stop, wait_s)
+            results = results if stop.is_set() else await checker.run(order)
+        tell(*results)
         sent += results[0].result != "not tried"
         if any(each.fix for each in results):
             why_not = "an earlier order needs your attention"

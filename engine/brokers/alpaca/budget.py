@@ -1,6 +1,7 @@
 """One API's calls for this minute, with a share kept for exits."""
 
 import math
+import re
 from collections.abc import Mapping
 
 from engine.brokers.alpaca.wire import Reply
@@ -77,6 +78,12 @@ class Budget:
         # Until the clock is synced, the broker's time may be far from ours.
         now_s = self._clock.now().timestamp()
         self._renews_s = min(max(moment_s, now_s + 1), now_s + WINDOW_S)
+
+
+def stated_wait_s(text: str) -> int | None:
+    """The wait in a message that quotes `Budget.throttled`. Only the words cross the API."""
+    found = re.search(r"rate limit is spent.*?\. Wait (\d+) s", text)
+    return int(found[1]) if found else None
 
 
 def _whole(headers: Mapping[str, str], name: str) -> int | None:
