@@ -13,6 +13,7 @@ from console.cli.prompts import Terminal, progress_by_share
 from engine.api import registry
 from engine.api.views import Backtest, SweepKey, basis_warning
 from engine.common.errors import BadInput
+from engine.common.home import DEMO
 from engine.settings.sources import Given, Sources, data_folder, read_sources
 
 _OUT = "also write the result as one HTML page"
@@ -135,6 +136,8 @@ def _with_limits(
     from engine.settings.loading import ACCOUNT_LIMITS
 
     folder = next((each for each in recent_folders(sources, account) if not each.is_demo), None)
+    if account not in (None, DEMO) and folder is None:
+        raise BadInput(f"There is no account {account:.40} here. `accounts` lists them.")
     kept = {
         name: each
         for name, each in (set_by_command(folder) if folder else {}).items()

@@ -63,6 +63,8 @@ def test_a_backtest_takes_what_config_set_changed_unless_set_says_otherwise(
     (account / "limits.env").write_text("POUNCE_WEEKLY_WIDTH=2.5\nPOUNCE_GONE_DTE=30\n")
     assert width_of(backtest("weekly", PUTS, *chains)) == 2.5
     assert width_of(backtest("weekly", PUTS, *chains, "--set", "width=5")) == 5
+    with pytest.raises(BadInput, match="no account PA2"):
+        backtest("weekly", PUTS, *chains, "--account", "PA2")
 
 
 @pytest.mark.parametrize("change", ["weekly.widht=2", "monthly.width=2", "weekly.width=wide"])
