@@ -114,7 +114,7 @@ class Commands:
                 args = registry.ChangeExits(id=number, keys={rule.key: typed})
                 send(self._screen, registry.EXITS_SET, args, changed)
 
-            words = f"{rule.meaning}\nIt is {rule.value or 'off'} now. Type a value, or on or off."
+            words = f"{rule.meaning}\nIt is {rule.shown} now. Type a value, or on or off."
             self._screen.ask(
                 Prompt(self._context, f"#{number}: {rule.key}", words, "set", answered, "")
             )

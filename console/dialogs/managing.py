@@ -148,7 +148,7 @@ class RollDialog(_ListDialog, PositionDialog):
         ]
 
     def extras(self, width: int) -> Sequence[Line]:
-        words = "Total credit and break-even count the entry and every roll."
+        words = "Credit and break-even count the entry and every roll, at the worst price."
         return wrap(words, width, "muted") if self._rolls() else ()
 
     def _row(self, n: int, view: TicketView) -> list[Line]:
@@ -182,7 +182,7 @@ class ExitsDialog(QueryPalette[registry.ById, ExitPlanView]):
 
     def commands_for(self, plan: ExitPlanView) -> Sequence[Command]:
         named = {
-            each.key: Command(each.key, each.value or "off", partial(self._change, each))
+            each.key: Command(each.key, each.shown, partial(self._change, each))
             for each in plan.keys
         }
         named[""] = Command("Leave it to me: no stop, target or roll", "", self._leave)

@@ -83,6 +83,17 @@ async def test_shares_are_adopted_only_by_name_in_whole_lots_and_take_a_call(tmp
 
 
 @virtual
+async def test_an_adopted_debit_is_promised_no_stop_on_a_credit(tmp_path):
+    async with idle(tmp_path) as rig:
+        await rig.call(r.CONFIG_SET, name="spread.stop_credit_pct", value="200")
+        await by_hand(rig, symbol="QQQ", structure="put_debit_spread", dte=18)
+        await by_hand(rig, symbol="SPY", structure="put_credit_spread", dte=18)
+        shown = await rig.call(r.ADOPT_PREVIEW)
+        promised = {each.title.split()[-2]: "of its credit" in each.exits for each in shown}
+        assert promised == {"debit": False, "credit": True}
+
+
+@virtual
 async def test_drift_is_repaired_alone_or_left_when_something_else_is_chosen(tmp_path):
     async with idle(tmp_path) as rig:
         position = await entered(rig, **PUTS)

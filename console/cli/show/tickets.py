@@ -67,7 +67,7 @@ def choices(ranked: Sequence[views.TicketView]) -> list[str]:
 
 
 def exit_plan(plan: views.ExitPlanView) -> list[str]:
-    rows = ((each.key, each.value or "off", each.meaning) for each in plan.keys)
+    rows = ((each.key, each.shown, each.meaning) for each in plan.keys)
     return [
         f"#{plan.id} {plan.title}",
         plan.summary,

@@ -30,6 +30,10 @@ class ExitKey(Struct, frozen=True):
     value: str  # empty if the rule is off
     meaning: str
 
+    @property
+    def shown(self) -> str:
+        return {"": "off", "true": "on"}.get(self.value, self.value)
+
 
 class ExitPlanView(Struct, frozen=True):
     id: int
@@ -88,7 +92,11 @@ def exit_keys() -> list[str]:
 
 
 def exit_summary(position: Position) -> str:
-    plan = position.exit_plan
+    from engine.domain.structure import structure_of
+
+    plan, structure = position.exit_plan, structure_of(position.legs)
+    if structure and not (structure.shape.for_credit or position.keeps_shares):
+        plan = replace(plan, stop_credit_pct=None)  # An adopted debit has the key, to no effect.
     rules = ", or ".join(plan.words)
     said = [f"It closes {rules}." if rules else "It has no stop or target."]
     if position.contracts and plan.wheel:
