@@ -207,5 +207,5 @@ def _adopt(given: argparse.Namespace, terminal: Terminal) -> None:
     args, which = arguments(registry.Adopt, given), arguments(registry.WhichHoldings, given)
     if given.preview:
         operate(registry.ADOPT_PREVIEW, which, given.account, terminal)
-    else:
-        operate(registry.ADOPT, args, given.account, terminal, as_shown)
+    elif not operate(registry.ADOPT, args, given.account, terminal, as_shown).complete:
+        raise PounceError("Drift from the broker remains, and stops entries.")

@@ -133,7 +133,7 @@ class PastBroker:
         """Open or roll a position, whole."""
         proposal, now = trade.proposal, self._clock.now()
         if natural_price(proposal.traded_legs, proposal.quotes) > proposal.worst_price:
-            text = f"#{trade.id} {trade.decision.title}: the touch is past its worst price"
+            text = f"#{trade.id} {trade.decision.title}: the natural price is past its worst price"
             self._remarks.add("unfilled", market_day(now), text)
             return None
         plan = self._policy().strategy(trade.decision.lane).exit_plan

@@ -133,8 +133,8 @@ def accounts_table(run: Backtest) -> ScoreTable:
         if each.fills == "mid" and run.trades:
             gain_usd = each.totals.pnl - run.pnl
             notes.append(
-                f"Fills at the mid, not the touch, change the P&L by {dollars(gain_usd)}, or "
-                f"{dollars(gain_usd / run.trades)} a trade."
+                "Fills at the mid, not the natural price, change the P&L by "
+                f"{dollars(gain_usd)}, or {dollars(gain_usd / run.trades)} a trade."
             )
     if run.accounts and (edge := run.accounts[0].edge):
         notes.append(f"This run has the economic gate {'on' if edge == 'require' else 'off'}.")

@@ -138,7 +138,7 @@ class Overrides:
             lines += [
                 f"A spot lane looks once as each {view.timeframe} bar opens, knowing that price "
                 "and the bars before it.",
-                f"Bars have no quotes, so the touch is {' or '.join(map(str, points))} bp from "
+                f"Bars have no quotes, so a fill is {' or '.join(map(str, points))} bp from "
                 "the price. Dividends are not paid.",
             ]
         return list(dict.fromkeys(lines))

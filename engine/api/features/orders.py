@@ -124,5 +124,5 @@ ORDERS = _LOG.history(
     Page,
     list[OrderView],
     _orders,
-    "List orders, newest first. A page never splits a position's.",
+    "List orders, newest first. All of a position's orders are on one page.",
 )

@@ -1,6 +1,7 @@
 """`trade`, `roll`, `close`, `exits` and `adopt`, typed at a real engine on the simulator."""
 
 import json
+import re
 from contextlib import closing
 from datetime import date
 
@@ -69,6 +70,9 @@ def test_exits_and_a_close_at_a_limit_ask_first(shell):
     assert value("profit_target_pct") == ""
     shell("exits 1 --yes profit_target_pct=50% exit_dte=5d")
     assert (value("profit_target_pct"), value("exit_dte")) == ("50", "5")
+    shell("exits 1 --yes long_strike_stop=on")
+    assert value("long_strike_stop") == "true"
+    assert re.search(r"long_strike_stop +on ", shell("exits 1"))
     shell("exits 1 --manual --yes")
     assert value("exit_dte") == ""
     assert "the puts of #1" in shell("close 1 --side Puts --limit .05 --yes")
@@ -87,6 +91,11 @@ def test_adopt_shows_the_plan_and_takes_only_what_is_named(shell):
     shell("adopt f --yes")
     assert len(owned()) == 2
     assert [each["lane"] for each in shell("adopt --preview --json")] == ["spread"]
+    holdings = shell.engine._rig.sim.book.holdings
+    holdings |= {symbol: qty // 2 for symbol, qty in holdings.items() if symbol.startswith("SPY")}
+    assert shell("adopt qqq --yes --json", code=1)["complete"] is False
+    assert len(owned()) == 3
+    assert shell("adopt --drift --yes --json")["complete"] is True
 
 
 def test_an_expiry_is_read_as_people_write_it():
