@@ -306,3 +306,20 @@ async def test_a_wrong_mark_is_not_told_while_the_brokers_equity_is_right(tmp_pa
             assert await a.read(qqq(100, 5), equity=equity) == UNCHANGED
             a.clock.advance(45)
         assert bool(a.told) is told
+
+
+@virtual
+async def test_closes_that_cannot_be_read_yet_are_not_taken_for_an_assignment(tmp_path):
+    async with readings(tmp_path) as a:
+        await a.read(held("SPY", -100, 620), held(SHORT, -1, 1), cash=162_100)
+        a.broker.records = None
+        assert await a.read(cash=100_000) == (100_000, 100_000, 100_000)
+
+
+@virtual
+async def test_cash_that_cannot_be_checked_hides_no_loss_on_the_same_holdings(tmp_path):
+    async with readings(tmp_path) as a:
+        await a.read(qqq())
+        a.broker.records = None
+        a.quote("QQQ", 450)
+        assert await a.read(qqq(100, 450), cash=55_000) == (95_000, 50_000, 100_000)
