@@ -195,7 +195,7 @@ def instrument_of(symbol: str) -> Instrument:
 def by_asset_class(symbols: Iterable[str]) -> dict[AssetClass, list[str]]:
     """In batches that one request to the broker can ask about."""
     batches: dict[AssetClass, list[str]] = {}
-    for symbol in symbols:
+    for symbol in sorted(set(symbols)):  # The order of a set differs between processes.
         batches.setdefault(instrument_of(symbol).asset_class, []).append(symbol)
     return batches
 

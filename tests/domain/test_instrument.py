@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.domain.instrument import Asset, instrument_of
+from engine.domain.instrument import Asset, AssetClass, by_asset_class, instrument_of
 from engine.domain.legs import Leg, Side, on_tick, tick_of
 from tests.gates.cases import legs
 
@@ -47,3 +47,8 @@ def test_a_crypto_day_is_utcs_and_a_stocks_is_new_yorks():
     evening = datetime(2026, 6, 9, 1, tzinfo=UTC)
     days = [instrument_of(symbol).day_of(evening) for symbol in ("BTC/USD", "SPY")]
     assert days == [date(2026, 6, 9), date(2026, 6, 8)]
+
+
+def test_a_batch_has_each_symbol_once_and_in_order_so_that_a_run_replays_exactly():
+    batches = by_asset_class(["SLV", "BTC/USD", "F", "SLV"])
+    assert batches == {AssetClass.CRYPTO: ["BTC/USD"], AssetClass.STOCKS: ["F", "SLV"]}

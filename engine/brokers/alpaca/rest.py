@@ -107,7 +107,7 @@ def parse(body: object, shape: type[T], source: str) -> T:
 
 def by_class(symbols: Collection[str]) -> dict[AssetClass, list[str]]:
     """With every class present. Sorted, so that a seed replays and near expiries come first."""
-    found = by_asset_class(sorted(set(symbols)))
+    found = by_asset_class(symbols)
     return {each: found.get(each, []) for each in AssetClass}
 
 
