@@ -165,13 +165,13 @@ class MarkChecks:
         """Whether this is a denied price, or that of an option moving with a denied underlying."""
         underlying, was = underlying_of(symbol), self._matched.get(symbol)
         if was and was.denied_mid and now - was.at < LONGEST_DOUBT:
-            off_their_marks = self._off_their_marks(underlying, self._quotes.believed.get)
+            off_their_marks = self._off_their_marks(symbol, self._quotes.believed.get, now)
             if off_their_marks == [symbol]:
                 return True
         denial = self._denials.get(underlying)
         if denial is None or denial.frozen or now - self._agreed[underlying].at >= LONGEST_DOUBT:
             return False
-        off_their_marks = self._off_their_marks(underlying, self._latest)
+        off_their_marks = self._off_their_marks(symbol, self._latest, now)
         if len(off_their_marks) > 1:  # So many quotes outweigh the marks.
             return False
         spot = quote if symbol == underlying else self._latest(underlying)
@@ -189,13 +189,16 @@ class MarkChecks:
         return None
 
     def _off_their_marks(
-        self, underlying: str, quote_of: Callable[[str], Quote | None]
+        self, symbol: str, quote_of: Callable[[str], Quote | None], now: datetime
     ) -> list[str]:
+        """Among the options of its underlying. Another's quote from before a move says nothing."""
+        underlying = underlying_of(symbol)
         return [
             option
             for option, mark in self._marks_in(underlying).items()
             if option != underlying and (quote := quote_of(option))
             if is_jump(mark, float(quote.mid))
+            if option == symbol or now - quote.at <= _CURRENT or self._quotes.unmoved(option)
         ]
 
     def _marks_in(self, underlying: str) -> _Marks:

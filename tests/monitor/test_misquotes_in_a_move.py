@@ -170,3 +170,13 @@ def test_a_deep_spread_may_be_marked_past_its_width_by_its_legs_bid_ask_spreads(
     held = [Holding(s, Decimal(n), Decimal(0), Decimal(100 * n * p)) for s, (n, p) in marks.items()]
     valued = Valuation(before, {"SPY": Decimal(2838)}, START, True, Decimal(200)).of(held)
     assert [each.price for each in valued.values()] == [2253, 2239]
+
+
+def test_a_quiet_option_that_a_move_left_behind_lends_no_cover_to_a_wrong_quote():
+    market = Market()
+    market.quote({"SPY": 590, SHORT: 5.5, LONG: 4, CALL: 8})
+    market.mark({SHORT: 5.5, LONG: 4, CALL: 8})
+    for long in (0.8, 0.8, 0.01):
+        market.quote({"SPY": 601, SHORT: 1.1, LONG: long})
+        market.mark({SHORT: 1.1, LONG: 0.8, CALL: 15})
+    assert (market.price(SHORT), market.price(LONG)) == (1.1, None)
