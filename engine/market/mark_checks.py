@@ -86,9 +86,8 @@ class MarkChecks:
             unquoted = {s: m for s, m in self._marks_in(underlying).items() if not self._latest(s)}
             if prices := unquoted | self._quotes.prices_beside(underlying):
                 self._agreed[underlying] = _Agreed(float(before.mid), prices, before.at)
-        elif not self._quotes.doubted(
-            underlying
-        ):  # It is the first after a pause, such as a night.
+        elif not self._quotes.doubted(underlying):
+            # It is the first quote after a pause, such as a night.
             options = self._quotes.options_before(underlying, before, quote)
             if prices := {symbol: float(each.mid) for symbol, each in options.items()}:
                 self._agreed[underlying] = _Agreed(float(before.mid), prices, quote.at)
