@@ -6,7 +6,6 @@ it is cut to length, so no part that passes it on needs to know of any secret.
 
 import json
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -34,15 +33,18 @@ def masked(text: str, others: Iterable[str] = ()) -> str:
 
 
 def masked_data(body: Any) -> Any:
-    """Decoded JSON, with each text in it masked. A body that quotes no secret is not copied."""
+    """Decoded JSON, with each text in it masked. A body that quotes no secret is not copied.
+
+    Half a surrogate pair can be neither masked nor stored, so it raises `UnicodeEncodeError`.
+    """
     secrets = [each for each in _known if len(each) >= _SHORTEST_IN_DATA]
-    if not secrets:
-        return body
-    with suppress(TypeError, ValueError, RecursionError):
+    try:
         whole = msgspec.json.encode(body).decode()
-        if (safe := _replaced(whole, secrets)) != whole:
-            return json.loads(safe)
-    return body
+        return body if (safe := _replaced(whole, secrets)) == whole else json.loads(safe)
+    except UnicodeEncodeError:
+        raise
+    except (TypeError, ValueError, RecursionError):
+        return body
 
 
 def _replaced(text: str, secrets: Iterable[str]) -> str:

@@ -119,11 +119,13 @@ async def test_a_coins_day_is_utcs():
         {"updated_at": "9999-12-31T23:59:59-23:00"},
         {"qty": "1e999999"},
         {"qty": "\ud800"},
+        {"id": "\ud800"},
+        {"status": "fill\ud800"},
         {"filled_avg_price": "0e-999999"},
         {"limit_price": "0." + "1" * 99},
     ],
 )
-async def test_an_absurd_time_or_amount_is_malformed(changes):
+async def test_an_absurd_time_amount_or_text_is_malformed(changes):
     with pytest.raises(Unclear, match="malformed"):
         await scripted(plain_row(**changes))[0].order("mine")
 
