@@ -27,7 +27,7 @@ from engine.domain.split import with_split_shown_by
 from engine.domain.structure import Structure, structure_of
 from engine.execution.explain import Evidence, explain, highest_fee
 from engine.execution.gateway import exit_shown_by
-from engine.execution.splits import has_split_shares, split_contracts
+from engine.execution.split_matching import has_split_shares, split_contracts
 
 # The broker's positions lag its orders, so an order this recent is believed without them.
 LAG = timedelta(seconds=45)

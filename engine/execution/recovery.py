@@ -46,7 +46,7 @@ from engine.execution.rebuild import (
     with_last_exit,
     without_missing_shares,
 )
-from engine.execution.splits import has_split_shares
+from engine.execution.split_matching import has_split_shares
 from engine.ledger.journal import Journal
 from engine.ledger.ledger import Ledger
 from engine.ledger.reader import LogRow

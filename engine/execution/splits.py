@@ -26,12 +26,15 @@ from engine.domain.split import (
 from engine.execution.book import PositionBook
 from engine.execution.explain import Explanation, Gone, OutsideFill
 from engine.execution.outside import Outside
+from engine.execution.split_matching import (
+    OPTION_RATIOS,
+    after_split,
+    ratio_of_what_is_left,
+)
 from engine.execution.split_records import RecordedSplit, recorded_split
 from engine.ledger.journal import Journal
 
 _COST_TOLERANCE = 0.02
-_SAME = Decimal("0.02")  # Two costs within this share of each other are taken for one.
-_OPTION_RATIOS = tuple(dict.fromkeys(r if r % 1 == 0 else Decimal("0.5") for r in USUAL_RATIOS))
 
 _Quantities = dict[str, Decimal]
 
@@ -247,7 +250,7 @@ class SplitBooker:
         expected, actual = live(expected), live({s: each.qty for s, each in at_broker.items()})
         if not owners or expected == actual:
             return outside, None
-        ratio = next((r for r in _OPTION_RATIOS if _split(expected, r) == actual), None)
+        ratio = next((r for r in OPTION_RATIOS if after_split(expected, r) == actual), None)
         theirs = live(outside)
         if not actual:  # All were assigned, so only the price and the shares can show a split.
             ratio, stock = owners[0].unadjusted_ratio, at_broker.get(symbol)
@@ -255,13 +258,13 @@ class SplitBooker:
             if ratio == 1 or ratio % 1 or not stock or stock.qty != shares * ratio:
                 return outside, None
         if ratio is not None:
-            theirs_now = _split(theirs, ratio)
+            theirs_now = after_split(theirs, ratio)
         else:
             ours = {name: qty - theirs.get(name, 0) for name, qty in expected.items()}
             new = {name: qty for name, qty in actual.items() if name not in theirs}
-            if (ratio := _ratio_of_what_is_left(live(ours), actual, new)) is None:
+            if (ratio := ratio_of_what_is_left(live(ours), actual, new)) is None:
                 return outside, None
-            claimed = _split(ours, ratio)
+            claimed = after_split(ours, ratio)
             theirs_now = {
                 name: rest
                 for name, qty in actual.items()
@@ -277,7 +280,7 @@ class SplitBooker:
 
     def _put_contracts(self, position: Position, old: Mapping[str, Qty], ratio: Decimal) -> None:
         after = with_contracts(position, ratio)
-        changes = [(name, -qty) for name, qty in old.items()] + [*_split(old, ratio).items()]
+        changes = [(name, -qty) for name, qty in old.items()] + [*after_split(old, ratio).items()]
         adjustments = [Adjustment("split", name, qty, ZERO) for name, qty in changes]
         self._put(after, adjustments, f"its contracts are now {describe(after.legs)}")
 
@@ -349,54 +352,3 @@ def _with_puts_assigned_first(
             changes = Gone(position.id, put, -int(gone), int(gone)).exercise
             position = replace(position, adjustments=(*position.adjustments, *changes))
     return position
-
-
-def _ratio_of_what_is_left(
-    ours: Mapping[str, Qty], actual: Mapping[str, Qty], new: Mapping[str, Qty]
-) -> Decimal | None:
-    """When legs were also assigned or closed: all of ours are gone, and some are back as split.
-
-    Only a part of a leg may be back, if it is `new` to the account.
-    """
-    if not ours.keys().isdisjoint(actual):
-        return None
-
-    def found(ratio: Decimal) -> tuple[int, int]:
-        split = _split(ours, ratio).items()
-        whole = sum(actual.get(name) == qty for name, qty in split)
-        return whole, sum(0 < Decimal(new.get(name, 0)) / qty < 1 for name, qty in split)
-
-    return max((each for each in _OPTION_RATIOS if any(found(each))), key=found, default=None)
-
-
-def has_split_shares(position: Position, at_broker: Mapping[str, Holding]) -> bool:
-    """Whether the broker holds another number of its shares, for the same cost."""
-    holding, qty = at_broker.get(position.underlying), position.qty
-    has_shares = position.instrument.has_corporate_actions and not position.contracts
-    if not (holding and qty and has_shares) or holding.qty == qty:
-        return False
-    ratio, cost_usd = holding.qty / qty, qty * (position.share_price or position.entry_price)
-    return abs(ratio - 1) > _SAME * 5 and abs(holding.cost_usd - cost_usd) <= cost_usd * _SAME
-
-
-def split_contracts(position: Position, free: _Quantities, today: date) -> dict[str, Qty]:
-    """What a split has made of its options, if all are gone and are free in their new form.
-
-    Beside long options that show the split, short ones may be missing: they can have been assigned.
-    """
-    held = {c.symbol: position.held[c.symbol] for c in contracts_in(position.held)}
-    if any(free.get(c.symbol) or c.expiry < today for c in contracts_in(held)):
-        return {}
-    longs = {} if position.shares else {symbol: qty for symbol, qty in held.items() if qty > 0}
-    for ratio in _OPTION_RATIOS:
-        if all(free.get(s, ZERO) / qty >= 1 for s, qty in _split(longs or held, ratio).items()):
-            return _split(held, ratio)
-    return {}
-
-
-def _split(held: Mapping[str, Qty], ratio: Decimal) -> dict[str, Qty]:
-    return {
-        after.symbol: held[contract.symbol] * times
-        for contract in contracts_in(held)
-        for after, times in [adjusted_contract(contract, ratio)]
-    }

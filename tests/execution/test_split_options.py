@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
+from engine.execution.split_matching import split_contracts
 from engine.execution.split_records import recorded_split
-from engine.execution.splits import split_contracts
 from tests.execution.parts import with_ledger
 from tests.execution.split_stage import (
     NOW,

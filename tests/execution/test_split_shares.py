@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from engine.execution.splits import has_split_shares
+from engine.execution.split_matching import has_split_shares
 from tests.execution.parts import with_ledger
 from tests.execution.split_stage import (
     NOW,
