@@ -109,14 +109,21 @@ class LayoutScreen(Screen[None], inherit_bindings=False):
 
     def close_overlays(self, keep: int = 0) -> None:
         while len(self.overlays) > keep:
-            self.overlays.pop().remove()
+            self._close(self.overlays.pop())
 
     def ask(self, dialog: Dialog | None) -> None:
         """Put a dialog, or none, in the place of the one that is open."""
         if self.dialog:
-            self.dialog.remove()
+            self._close(self.dialog)
         self.dialog = dialog
         self._mounting = self.mount(dialog) if dialog else None
+
+    def _close(self, canvas: Canvas) -> None:
+        # Textual takes a widget apart over several turns of the loop, and lays the screen out only
+        # afterwards. A frame in between would draw a field that has lost its styles, and crash.
+        canvas.display = False
+        self.refresh(layout=True, repaint=False)
+        canvas.remove()
 
     async def fields_mounted(self) -> None:
         """Wait until the open dialog's text fields, if it has any, can be edited."""

@@ -1,5 +1,6 @@
 """Text fields are Textual's widgets, but they keep the console's key order, safety and colours."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,21 @@ async def test_each_field_shows_a_hostile_paste_as_text_and_lets_the_kill_switch
         assert not engine.commands
         await driver.press("f12")
     assert [name for name, _ in engine.commands] == ["pause"]
+
+
+@pytest.mark.parametrize("key", ["n", "d"])
+async def test_a_frame_drawn_at_any_step_of_closing_a_form_has_no_part_of_it(opened, key):
+    async with opened() as driver:
+        await driver.press(key)
+        screen, dialog = driver.screen, driver.screen.dialog
+        parts = set(dialog.walk_children(with_self=True))
+        screen.ask(None)
+        while dialog.is_attached:
+            await asyncio.sleep(0)
+            dialog.field.refresh()  # as a key or a change of focus does
+            screen.refresh()
+            screen._on_timer_update()
+            assert not parts & screen._compositor.visible_widgets.keys()
 
 
 async def test_a_click_chooses_a_field_and_answers_nothing(engine, opened):
