@@ -1,7 +1,10 @@
 """The rules and levels by which one position is closed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import time
+from typing import Self
+
+from engine.domain.structure import Structure
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,13 @@ class ExitPlan:
     max_rolls: int = 3
     wheel: bool = False
     secured: bool = False  # whether it may hold a short option against cash or shares
+
+    def for_structure(self, structure: Structure) -> Self:
+        """A lane may trade for credits and for debits, and a debit has no credit to stop at."""
+        sells_calls = structure is Structure.SPOT and (self.wheel or self.secured)
+        if structure.shape.for_credit or sells_calls:
+            return self
+        return replace(self, stop_credit_pct=None)
 
     @property
     def words(self) -> list[str]:

@@ -32,6 +32,7 @@ from engine.domain.order import Order, State
 from engine.domain.payoff import payoff_of
 from engine.domain.quantity import Qty, exact
 from engine.domain.signal import Signal
+from engine.domain.structure import structure_of
 
 # The causes of the adjustments that stand for fills in shadow mode.
 SHADOW_ENTRY, SHADOW_ROLL, SHADOW_EXIT = "shadow", "shadow roll", "shadow exit"
@@ -131,6 +132,12 @@ class Position:
     realised_usd: Decimal = ZERO  # on units that it no longer held when it was last intact
     # Its stop orders at the broker. One that sells anything moves to `orders`.
     stops: tuple[Order, ...] = ()
+
+    def __post_init__(self) -> None:
+        """However it was made or stored, its plan has only the stops that its structure can use."""
+        plan = self.exit_plan
+        if plan.stop_credit_pct and (structure := structure_of(self.opened_legs or self.legs)):
+            object.__setattr__(self, "exit_plan", plan.for_structure(structure))
 
     @cached_property
     def held(self) -> dict[str, Qty]:

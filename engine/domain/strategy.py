@@ -457,11 +457,6 @@ class Strategy(Limits):
             keys[key] = keys[key] if self.profit_exits in (True, rule) else None
         return ExitPlan(**keys)
 
-    def exit_plan_for(self, structure: Structure) -> ExitPlan:
-        """A lane may trade for credits and for debits, and a debit has no credit to stop at."""
-        plan = self.exit_plan
-        return plan if structure.shape.for_credit else replace(plan, stop_credit_pct=None)
-
     def applied_to(self, plan: ExitPlan, keys: Collection[str]) -> ExitPlan:
         """An open position's plan, with what these keys now say. Its other rules stay."""
         own = self.exit_plan

@@ -148,7 +148,7 @@ class Entries:
             position = self._book.open[trade.position_id]
         else:
             strategy = self._policy().strategy(trade.decision.lane)
-            position = position_of(trade, now, strategy.exit_plan_for(trade.proposal.structure))
+            position = position_of(trade, now, strategy.exit_plan)
         until = _rests_until(trade, position, now) or until
         if trade.rolled or len(steps) > 1:
             position = with_change(position, trade.change, until)

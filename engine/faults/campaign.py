@@ -1,7 +1,6 @@
-"""Runs many seeds, on every core, and sums up their results."""
+"""Runs many seeds, several at once, and sums up their results."""
 
 import logging
-import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from engine.analysis.workers import pool_of
+from engine.analysis.workers import cores, pool_of
 from engine.common.virtual import run_virtual
 from engine.domain.calendar import market_day
 from engine.domain.policy import ALWAYS_ON, BUILT_IN, SHIPPED
@@ -128,7 +127,7 @@ def outcomes(seeds: range, every_lane: bool = False) -> Iterator[RunResult]:
     if len(seeds) <= _MOST_RUNS_WITHOUT_WORKERS:
         yield from map(run, seeds)
         return
-    with pool_of(os.cpu_count() or 1) as pool:
+    with pool_of(cores()) as pool:
         yield from pool.map(run, seeds)
 
 

@@ -105,7 +105,7 @@ class Dispatcher:
                 return Status.VOIDED, f"#{trade.position_id} {why}"
         if shadowed and not trade.decision.is_trial:
             strategy = self._policy().strategy(trade.decision.lane)
-            self._shadow_book.enter(trade, strategy.exit_plan_for(trade.proposal.structure))
+            self._shadow_book.enter(trade, strategy.exit_plan)
             return Status.SHADOW, f"{trade.verdict.passing} and {loss}; not sent, in shadow mode"
         self._approvals.park(trade)
         how = "inside the unattended cap" if self._unattended(trade) else "it needs your approval"

@@ -1,14 +1,19 @@
 """Adopting chosen holdings as whole structures, and what then becomes of their shares."""
 
+import json
 from datetime import time, timedelta
 
 import pytest
 
 from engine.api import registry as r
 from engine.common.errors import PounceError
+from engine.domain.exit_plan import ExitPlan
+from engine.domain.position import Position
+from engine.ledger.codec import from_json, to_json
 from engine.market.sessions import new_york
 from tests.console.managed import by_hand
 from tests.execution.test_own_trades import PUTS, entered, idle, rolled
+from tests.execution.values import SHARES, position_of
 from tests.long_runs import skip_to
 from tests.rig import virtual
 
@@ -91,6 +96,19 @@ async def test_an_adopted_debit_is_promised_no_stop_on_a_credit(tmp_path):
         shown = await rig.call(r.ADOPT_PREVIEW)
         promised = {each.title.split()[-2]: "of its credit" in each.exits for each in shown}
         assert promised == {"debit": False, "credit": True}
+        debit, credit = await adopted(rig, "QQQ"), await adopted(rig, "SPY")
+        assert (debit.exit_plan.stop_credit_pct, credit.exit_plan.stop_credit_pct) == (None, 200)
+        stored = json.loads(to_json(debit))
+        stored["exit_plan"]["stop_credit_pct"] = 200  # as an earlier release wrote it
+        assert from_json(json.dumps(stored), Position) == debit
+
+
+@pytest.mark.parametrize(
+    ("keys", "stop"), [({}, None), ({"secured": True}, 200), ({"wheel": True}, 200)]
+)
+def test_shares_keep_a_stop_on_a_credit_only_if_calls_are_sold_on_them(keys, stop):
+    position = position_of(SHARES, 100, 10, exit_plan=ExitPlan(stop_credit_pct=200, **keys))
+    assert position.exit_plan.stop_credit_pct == stop
 
 
 @virtual

@@ -61,7 +61,8 @@ def _view(engine: Engine, parked: ParkedTrade) -> ParkedView:
     answer, parked = parked.decision.answer, engine.rechecker.live(parked, portfolio)
     move_pct, held = engine.policy.stress_move_pct, engine.book.open.get(parked.position_id)
     trade = trades.trade(parked.proposal, portfolio, move_pct, parked.decision, held)
-    plan = engine.policy.strategy(parked.decision.lane).exit_plan_for(parked.proposal.structure)
+    plan = engine.policy.strategy(parked.decision.lane).exit_plan
+    plan = held.exit_plan if held else plan.for_structure(parked.proposal.structure)
     return ParkedView(
         parked.id,
         parked.decision.lane,
@@ -85,7 +86,7 @@ def _view(engine: Engine, parked: ParkedTrade) -> ParkedView:
         trades.spot(parked.decision),
         trades.research_version(parked.decision),
         unknown_events=doubt_of(parked),
-        exits=tuple((held.exit_plan if held else plan).words),
+        exits=tuple(plan.words),
     )
 
 

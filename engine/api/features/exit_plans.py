@@ -92,11 +92,7 @@ def exit_keys() -> list[str]:
 
 
 def exit_summary(position: Position) -> str:
-    from engine.domain.structure import structure_of
-
-    plan, structure = position.exit_plan, structure_of(position.legs)
-    if structure and not (structure.shape.for_credit or position.keeps_shares):
-        plan = replace(plan, stop_credit_pct=None)  # An adopted debit has the key, to no effect.
+    plan = position.exit_plan
     rules = ", or ".join(plan.words)
     said = [f"It closes {rules}." if rules else "It has no stop or target."]
     if position.contracts and plan.wheel:

@@ -107,8 +107,8 @@ def _with_new_plans(engine: Engine, change: LimitChange) -> dict[int, Position]:
         old, new = before.strategy(lane), after.strategy(lane)
         keys = [key for each, key in change.keys if each == lane]
         keys += [key for key, value in old if getattr(new, key) != value]
-        if (plan := new.applied_to(position.exit_plan, keys)) != position.exit_plan:
-            moved = replace(position, exit_plan=plan)
+        moved = replace(position, exit_plan=new.applied_to(position.exit_plan, keys))
+        if moved.exit_plan != position.exit_plan:
             if moved.peak_usd is not None:
                 floor_usd = ratchet_floor(_snapshot(engine, moved), moved.peak_usd)
                 moved = replace(moved, floor_usd=floor_usd)

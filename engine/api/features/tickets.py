@@ -187,7 +187,7 @@ def _view(engine: Engine, decision: Decision, now: Portfolio | None = None) -> T
 
     proposal, verdict, intent = decision.build.proposal, decision.verdict, decision.intent
     strategy = engine.policy.strategy(decision.lane)
-    plan = strategy.exit_plan_for(intent.structure) if intent else strategy.exit_plan
+    plan = strategy.exit_plan.for_structure(intent.structure) if intent else strategy.exit_plan
     held = engine.tickets.position(intent.position.id)[0] if intent and intent.position else None
     plan = held.exit_plan if held else plan
     legs, trade, ages_s = proposal.legs if proposal else (), None, [0.0]
