@@ -37,6 +37,7 @@ from engine.common.figures import level
 T = TypeVar("T", ParkedView, PositionView)
 
 _KILL_WHY = "the kill switch"
+_HALTING = "The engine does not answer. Halting without it…"
 
 
 class Commands:
@@ -73,7 +74,8 @@ class Commands:
 
     def kill(self) -> None:
         dialog = KillDialog(
-            self._context, lambda flatten: self._screen.run_worker(self._halt(flatten))
+            self._context,
+            lambda flatten: self._screen.run_worker(self._halt(flatten), group="halt"),
         )
         self._screen.ask(dialog)
         self._screen.run_worker(self._stop_entries(dialog))
@@ -197,6 +199,8 @@ class Commands:
 
     def quit(self) -> None:
         board, app = self._feed.board, self._screen.app
+        if any(each.group == "halt" and not each.is_finished for each in app.workers):
+            raise PounceError("The halt is not done yet, and quitting would abandon it.")
         if self._feed.connector.owns_demo:
             app.exit()
             return
@@ -308,7 +312,7 @@ class Commands:
             self._screen.tell(str(error), failed=True)
 
     async def _halt_offline(self, flatten: bool) -> None:
-        self._screen.tell("The engine does not answer. Halting without it…", failed=True)
+        self._screen.tell(_HALTING, failed=True)
         try:
             report = await in_thread(lambda: self._feed.connector.halt_offline(_KILL_WHY))
         except PounceError as error:
@@ -316,7 +320,11 @@ class Commands:
             return
         if flatten:
             report += "\nFlattening needs the engine, so take the positions as still open."
-        self._screen.notice = None
-        done = Choice(("escape", "enter"), "close")
-        self._screen.ask(Question(self._context, "Halted without the engine", report, done))
-        self._screen.paint()
+        title, done = "Halted without the engine", Choice(("escape", "enter"), "close")
+        question = Question(self._context, title, report, done)
+        if self._screen.dialog:  # A key meant for that one must not dismiss the report unread.
+            self._screen.next_dialog = question
+            self._screen.tell(f"{title}. The report opens after this dialog.", failed=True)
+        else:
+            self._screen.ask(question)
+            self._screen.drop_notice(_HALTING)

@@ -1,5 +1,6 @@
 """What is on the screen and where: the bars, the panes, overlays over them, and a dialog on top."""
 
+from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
@@ -66,6 +67,7 @@ class LayoutScreen(Screen[None], inherit_bindings=False):
         self.closings: list[str] = []  # positions that have closed since the last key
         self._notice_timer: Timer | None = None
         self._mounting: AwaitMount | None = None
+        self.next_dialog: Dialog | None = None  # It opens when the open one is closed.
         self._head, self._foot, self._note = (bars.StaticLines(context) for _ in range(3))
         self._note.add_class("notice")
 
@@ -115,6 +117,8 @@ class LayoutScreen(Screen[None], inherit_bindings=False):
         """Put a dialog, or none, in the place of the one that is open."""
         if self.dialog:
             self._close(self.dialog)
+        if dialog is None:
+            dialog, self.next_dialog = self.next_dialog, None
         self.dialog = dialog
         self._mounting = self.mount(dialog) if dialog else None
 
@@ -133,14 +137,18 @@ class LayoutScreen(Screen[None], inherit_bindings=False):
 
     def tell(self, words: str, *, failed: bool = False) -> None:
         """Show a notice. A success clears after a few seconds, and a failure at the next key."""
+        if self.notice and self.notice[1] and not failed:
+            return  # An earlier command's late success would pass for the one that failed.
         if self._notice_timer:
             self._notice_timer.stop()
-        self.notice = words, failed
-        self._notice_timer = None if failed else self.set_timer(NOTICE_S, self._drop_notice)
+        self.notice, drop = (words, failed), partial(self.drop_notice, words)
+        self._notice_timer = None if failed else self.set_timer(NOTICE_S, drop)
         self.paint()
 
-    def _drop_notice(self) -> None:
-        self.notice = None
+    def drop_notice(self, words: str) -> None:
+        """Clear this notice, unless another has taken its place."""
+        if self.notice and self.notice[0] == words:
+            self.notice = None
         self.paint()
 
     def paint(self) -> None:

@@ -108,7 +108,11 @@ class MainScreen(LayoutScreen, inherit_bindings=False):
             await self._press(key)
 
     async def on_hint_clicked(self, message: HintClicked) -> None:
-        await self._press(message.key)
+        """A dialog is answered only by its own hints, and one that has closed answers nothing."""
+        action = self.context.keymap.action_for(message.key)
+        reaches = self.dialog in (None, message.canvas)
+        if message.canvas.display and (reaches or (action and action.name == "kill")):
+            await self._press(message.key)
 
     async def on_paste(self, event: events.Paste) -> None:
         """Pasted text is only ever text. It presses no key."""

@@ -20,6 +20,7 @@ from engine.common.errors import PounceError
 A = TypeVar("A", bound=registry.Action)
 R = TypeVar("R")
 _BOARD_POLLS, _BOARD_POLL_S = 150, 0.02
+_PRICING = "Pricing it on fresh quotes…"
 
 
 def send(
@@ -109,13 +110,12 @@ def park(
         then(taken := made.status in ("parked", "shadow"))
         # A key meant for a dialog that has opened meanwhile must never approve this.
         if parked and not screen.dialog:
-            screen.notice = None
             ask_approval(screen, parked, just_parked=True)
-            screen.paint()
+            screen.drop_notice(_PRICING)
         else:
             screen.tell(f"#{made.id} {made.status}: {made.reason}", failed=not taken)
 
-    screen.tell("Pricing it on fresh quotes…")
+    screen.tell(_PRICING)
     screen.run_worker(exchange())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from textual.containers import Horizontal
+from textual.geometry import Region
 from textual.widget import Widget
 from textual.widgets import Input, Label, TextArea
 
@@ -74,6 +75,10 @@ class NoteDialog(FormDialog):
         """A click moves the focus to another field."""
         self.field = next((f for f in self._fields if f is self.screen.focused), self.field)
 
+    def place_form(self, area: Region) -> None:
+        self.on_descendant_focus()  # A paint can come before the message that tells of a click.
+        super().place_form(area)
+
     def form_rows(self) -> tuple[int, int]:
         return len(self._inputs) + 1, len(self._inputs) + _MAX_BODY_ROWS
 
@@ -109,6 +114,7 @@ class NoteDialog(FormDialog):
     def _step(self, by: int) -> None:
         self._leaving = False
         self.field = self._fields[(self._fields.index(self.field) + by) % len(self._fields)]
+        self.screen.set_focus(self.field, scroll_visible=False)
 
     async def edit(self, key: str) -> None:
         self._problem = ""

@@ -80,7 +80,7 @@ class TicketOverlay(Overlay):
             self._in_view = view.underlying, ticket.expiry
         if self._parks_when_priced and self.current:
             self._parks_when_priced = False
-            if not view.refused:
+            if not view.refused and self._layout.front is self and not self._layout.dialog:
                 self._submit()
 
     def _version(self, board: Board) -> Hashable:
@@ -155,7 +155,7 @@ class TicketOverlay(Overlay):
         self.step(Step("price", price=price))
 
     def _submit(self) -> None:
-        """After keys that are not yet priced, it waits for their figures."""
+        """After keys that are not yet priced, it waits for their figures while it is in front."""
         if self._parking:
             return
         if not self.feed.live or self._preview.problem:
@@ -184,6 +184,8 @@ class TicketOverlay(Overlay):
         if self._in_view:
             self._chain.want(registry.Symbol(*self._in_view), risk_version(board))
         view, problem = self.view, self._preview.problem
+        if problem or not self.feed.live:
+            self._parks_when_priced = False  # The next answer may come much later.
         if view is None or problem:
             what = "It cannot be priced." if problem else "Pricing…"
             return empty(what, problem)

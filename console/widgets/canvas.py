@@ -28,6 +28,7 @@ class AppContext:
 class HintClicked(Message):
     """A key's hint was clicked."""
 
+    canvas: "Canvas"
     key: str
 
 
@@ -86,5 +87,5 @@ class Canvas(Widget):
             edge += width_of((span,))
             if event.x < edge:
                 if "@" in span[1] and event.chain == 1:
-                    self.post_message(HintClicked(span[1].partition("@")[2].split(" ")[0]))
+                    self.post_message(HintClicked(self, span[1].partition("@")[2].split(" ")[0]))
                 return

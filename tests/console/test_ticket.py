@@ -129,3 +129,24 @@ async def test_a_read_only_console_shows_the_chain_and_offers_no_ticket(showing)
         for key in "oBbv":
             await press(driver, key)
             assert "read-only" in driver.text and not driver.screen.overlays
+
+
+@pytest.mark.parametrize("meanwhile", ["escape", "$", "a failure"])
+async def test_enter_before_the_figures_parks_nothing_once_the_screen_has_moved_on(
+    showing, meanwhile
+):
+    async with showing() as driver:
+        await press(driver, "7 pageup o")
+        ticket, call = driver.screen.front, driver.engine.call
+        ticket.step(r.Step("size", up=True))
+        asked = ticket.draft
+        ticket._preview.busy = True  # The test gives the answers, each at the moment that it picks.
+        await driver.screen._press("enter")
+        if meanwhile == "a failure":
+            ticket._preview.problem = "The quotes timed out."
+            driver.screen.paint()
+        else:
+            await driver.screen._press(meanwhile)
+        ticket._arrived(asked, call(r.TRADE_STEPS, asked))
+        await driver.settle()
+        assert len(driver.engine.board.parked) == 1
