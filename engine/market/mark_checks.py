@@ -18,6 +18,9 @@ _LARGE_MOVE_SHARE = 0.02
 _CURRENT = timedelta(seconds=10)
 _LAG = timedelta(seconds=20)  # Marks may trail a real move, so they are read often for this long.
 _FURTHER_SHARE = 0.0025  # Marks that stand still while the quote moves this much more are frozen.
+_WIDE_USD = (
+    0.4  # A first quote in a wide market can be this much further from its mark than a jump.
+)
 
 _Marks = Mapping[str, float]
 
@@ -56,6 +59,11 @@ def _far_apart(price: float, other: float, share: float = _LARGE_MOVE_SHARE) -> 
     return abs(price / other - 1) > share
 
 
+def _has_left(quote: Quote, mark: float) -> bool:
+    """A quote that has only widened around its mark has not left it."""
+    return is_jump(mark, min(max(mark, float(quote.bid)), float(quote.ask)))
+
+
 def _jumped_against(before: _Marks, after: _Marks, rising: bool) -> bool:
     """Whether options have jumped, and all of them as if the underlying had gone the other way."""
     against = [
@@ -71,9 +79,11 @@ class MarkChecks:
         self._quotes = quotes
         self._latest = quotes.latest
         self._marks: _Marks = {}
+        self._listed_at: dict[str, datetime] = {}  # when each underlying last had a holding
         self._agreed: dict[str, _Agreed] = {}
         self._denials: dict[str, _Denial] = {}
         self._matched: dict[str, _Matched] = {}
+        self._compared: set[str] = set()  # the options that had a quote at the latest reading
 
     def before_quote(self, underlying: str, quote: Quote) -> None:
         """A large move can come before the first reading, and is then judged from its start."""
@@ -95,6 +105,12 @@ class MarkChecks:
     def take(self, marks: _Marks, now: datetime) -> list[str]:
         """Returns the underlyings whose quotes had been denied, and now agree with the marks."""
         held = set(map(underlying_of, marks))
+        self._listed_at = {s: at for s, at in self._listed_at.items() if abs(now - at) < _LAG}
+        self._listed_at |= dict.fromkeys(held, now)
+        # pounce still has stops on what has just left the broker's list, so its marks are kept.
+        gone = self._listed_at.keys() - held
+        marks = {**marks, **{s: m for s, m in self._marks.items() if underlying_of(s) in gone}}
+        held |= gone
         # The first quote of a new holding may already be wrong, so its mark is the starting point.
         new, self._marks = (held & marks.keys()) - self._marks.keys(), marks
         for symbol in new:
@@ -132,14 +148,19 @@ class MarkChecks:
     def _match_options(self, now: datetime) -> None:
         """A move of the market makes any jump plausible, so each is held against its own mark."""
         earlier, self._matched = self._matched, {}
+        compared, self._compared = self._compared, set()
         for contract in contracts_in(self._marks):
             symbol = contract.symbol
             quote, underlying = self._latest(symbol), self._quotes.believed.get(contract.underlying)
             if not (quote and underlying):
                 continue
             mid, mark, spot = float(quote.mid), self._marks[symbol], float(underlying.mid)
+            self._compared.add(symbol)
             if not is_jump(mark, mid):
                 self._matched[symbol] = _Matched(mid, mark, spot, now)
+            elif symbol not in compared:  # A first quote may already be wrong.
+                if is_jump(mark, mid, _WIDE_USD):
+                    self._matched[symbol] = _Matched(mark, mark, spot, now, denied_mid=mid)
             elif (was := earlier.get(symbol)) and abs(now - was.at) < LONGEST_DOUBT:
                 frozen = mark == was.mark and _far_apart(spot, was.spot, _FURTHER_SHARE)
                 late = left_behind({symbol: was.mark}, self._marks, (was.spot, spot))
@@ -171,11 +192,20 @@ class MarkChecks:
         if denial is None or denial.frozen or now - self._agreed[underlying].at >= LONGEST_DOUBT:
             return False
         off_their_marks = self._off_their_marks(symbol, self._latest, now)
-        if len(off_their_marks) > 1:  # So many quotes outweigh the marks.
+        if self._outweigh_marks(off_their_marks, (self._agreed[underlying].spot, denial.spot)):
             return False
         spot = quote if symbol == underlying else self._latest(underlying)
         suspect = symbol == underlying or symbol in off_their_marks
         return suspect and spot is not None and self._denies(underlying, float(spot.mid))
+
+    def _outweigh_marks(self, options: list[str], spots: tuple[float, float]) -> bool:
+        """Whether several quotes have left their marks, and have followed the underlying."""
+        mids = {
+            option: float(quote.mid)
+            for option in options
+            if (quote := self._latest(option)) and _has_left(quote, self._marks[option])
+        }
+        return len(mids) > 1 and not left_behind(self._marks, mids, spots)
 
     def moved_mark(self, symbol: str, now: datetime) -> Quote | None:
         """The mark of shares or crypto, if it denies their quote and has itself moved far."""

@@ -52,9 +52,9 @@ def _jump_to(before: Quote, price: float) -> float:
     return price - float(before.mid) if is_jump(float(before.mid), price) else 0.0
 
 
-def is_jump(before: float, after: float) -> bool:
+def is_jump(before: float, after: float, slack_usd: float = 0) -> bool:
     """Whether a change in an option's price is more than noise and drift."""
-    return abs(after - before) > _JUMP_USD + _JUMP_SHARE * before
+    return abs(after - before) > _JUMP_USD + _JUMP_SHARE * before + slack_usd
 
 
 def _intrinsic(contract: Contract, spot: float) -> float:
@@ -383,8 +383,10 @@ class QuoteChecks:
         return _fits_beside(leg, other, spot)
 
     def _explained(self, symbol: str, believed: Quote, spot: float | None) -> bool:
-        """Whether the underlying's move, or another option's jump, accounts for this one's."""
+        """Whether its mark, the underlying's move or another option's jump accounts for its own."""
         underlying, change = underlying_of(symbol), _jump(believed, self._latest[symbol])
+        if (mark := self._marks.get(symbol)) and not _jump_to(self._latest[symbol], mark):
+            return True
         if spot:
             earlier = [float(each.mid) for each in self._spots[underlying]]
             moved = max(abs(spot - each) for each in (self._spot_then.get(symbol, spot), *earlier))

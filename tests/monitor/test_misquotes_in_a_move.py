@@ -35,7 +35,8 @@ class Market:
     def quote(self, prices):
         self.now += timedelta(seconds=5)
         for symbol, price in prices.items():
-            self.feed.put(symbol, Quote(Decimal(str(price)), Decimal(str(price)), self.now))
+            bid, ask = price if isinstance(price, tuple) else (price, price)
+            self.feed.put(symbol, Quote(Decimal(str(bid)), Decimal(str(ask)), self.now))
 
     def mark(self, prices):
         worths = {s: Decimal(str(each)) * (1 if s == "SPY" else 100) for s, each in prices.items()}
@@ -68,6 +69,58 @@ def test_a_leg_that_jumps_in_a_real_move_is_held_against_its_mark(marks, believe
     assert market.price(LONG) == (0.01 if believed else None)
     market.quote({LONG: 0.8})
     assert market.price(LONG) == 0.8
+
+
+@pytest.mark.parametrize(
+    ("quotes", "price"),
+    [
+        ({SHORT: 37, LONG: 32}, 550),
+        ({SHORT: 3.5, LONG: 2.5}, None),  # The market has risen a little.
+        ({SHORT: (5.5, 70), LONG: (4, 60)}, None),
+    ],
+)
+def test_quotes_outweigh_the_marks_only_if_they_have_followed_the_underlying(quotes, price):
+    market = Market()
+    market.quote({"SPY": 590, SHORT: 5.5, LONG: 4})
+    market.mark({SHORT: 5.5, LONG: 4})
+    market.quote({"SPY": 550})
+    market.mark({SHORT: 5.5, LONG: 4})
+    market.now += timedelta(seconds=15)
+    market.quote({"SPY": 550} | quotes)
+    market.feed._checks.believe("SPY")  # whatever the quotes alone would make of it
+    assert market.price("SPY") == price
+
+
+@pytest.mark.parametrize(("ask", "believed"), [(3.9, True), (11, False)])
+def test_a_first_quote_far_from_its_mark_waits_five_minutes(ask, believed):
+    market = Market()
+    for _ in range(60):
+        market.quote({LONG: 1.8, SHORT: (2.5, ask), "SPY": 540})
+        market.mark({SHORT: 2.5, LONG: 1.8})
+        assert (market.price(SHORT) is not None) is believed
+    for _ in range(2):
+        market.quote({LONG: 1.8, SHORT: (2.5, ask), "SPY": 540})
+        market.mark({SHORT: 2.5, LONG: 1.8})
+        assert market.price(SHORT) == (2.5 + ask) / 2
+
+
+def test_a_wrong_first_quote_gives_way_to_one_that_its_mark_bears_out():
+    market = Market()
+    market.quote({"SPY": 590, CALL: 12})
+    market.mark({CALL: 8})
+    market.quote({"SPY": 590, CALL: 8})
+    assert market.price(CALL) == 8
+
+
+@pytest.mark.parametrize(("gone_s", "price"), [(5, None), (20, 540)])
+def test_a_holding_that_has_just_left_the_brokers_list_keeps_its_mark(gone_s, price):
+    market = Market()
+    market.quote({"SPY": 600})
+    market.mark({"SPY": 600})
+    market.now += timedelta(seconds=gone_s - 5)
+    market.quote({"SPY": 540})
+    market.mark({})
+    assert market.price("SPY") == price
 
 
 @pytest.mark.parametrize(("mark", "price"), [(20, 600), (1, 558)])
