@@ -63,6 +63,8 @@ class Activity:
     is_transfer: bool = False
     symbol: str = ""
     qty: Decimal = ZERO  # negative if sold
+    # The change in a holding by an expiry, an exercise or an assignment, which is recorded late.
+    settled: tuple[str, Decimal] | None = None
 
 
 class OrderType(StrEnum):

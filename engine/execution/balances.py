@@ -218,7 +218,9 @@ class Balances:
         gains_usd, unknown_usd = gain_since_close(holdings, activities)
         by_close_usd = close_usd + gains_usd + correction_usd
         moved_usd = transfers_usd(activities)
-        if abs(by_close_usd + moved_usd - summed_usd) < abs(by_close_usd - summed_usd):
+        # If the day's gain is too unsure to tell, a withdrawal since the close is not in it.
+        off_usd = abs(by_close_usd + moved_usd - summed_usd)
+        if off_usd < abs(by_close_usd - summed_usd) or (moved_usd < 0 and off_usd < unknown_usd):
             close_usd, by_close_usd = close_usd + moved_usd, by_close_usd + moved_usd
         # A new paper account has no close yet, and by the next day that close has been checked.
         no_close = reported.last_equity_usd <= 0 or self._first_day != market_day(now)
@@ -277,7 +279,10 @@ class Balances:
         calendar, slack_usd = self._markets.calendar, tolerance_usd * _CLOSE_TOLERANCES
         gains_usd = sum((each.day_gain_usd or ZERO for each in holdings), correction_usd)
         believed = transferred(believed, moved_usd)
-        believed = with_close(believed, reported, equity_usd, gains_usd, slack_usd, calendar, now)
+        same = same_quantities(marks, before.marks)
+        believed = with_close(
+            believed, reported, equity_usd, gains_usd, same, slack_usd, calendar, now
+        )
         if calendar.is_open(now):
             believed = replace(
                 believed, session_at=now, session_usd=equity_usd, transferred_usd=ZERO

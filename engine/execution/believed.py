@@ -52,6 +52,7 @@ def with_close(
     reported: Account,
     equity_usd: Decimal,
     gains_usd: Decimal,
+    same_holdings: bool,
     slack_usd: Decimal,
     calendar: Calendar,
     now: datetime,
@@ -68,7 +69,9 @@ def with_close(
             # Until the open, the broker's gains may still be those of the day before.
             today = calendar.session_on(market_day(now))
             likely_usd = implied_usd if today and today.open <= now else equity_usd
-            low_usd, _, high_usd = sorted((believed.equity_usd, implied_usd, likely_usd))
+            # A holding that a split or an assignment has made has no close to measure a gain from.
+            third_usd = likely_usd if same_holdings else equity_usd
+            low_usd, _, high_usd = sorted((believed.equity_usd, implied_usd, third_usd))
         close = LastClose(session.day, likely_usd, low_usd - slack_usd, high_usd + slack_usd)
         believed = replace(believed, since_close_usd=believed.transferred_usd)
     stated_usd = min(

@@ -54,9 +54,16 @@ def explained_cash(
     """The change in cash nearest to `change_usd` that activities explain, and its transfers.
 
     On paper, all but fills can be recorded a day after the cash moved. So the other activities
-    may or may not be part of this change.
+    may or may not be part of this change, unless the holdings show that they are.
     """
     fills = [each for each in activities if each.qty]
+    settlements = [
+        Activity(each.id, each.cash_usd, False, *each.settled)
+        for each in activities
+        if each.settled
+    ]
+    if settlements:
+        fills = min(fills, fills + settlements, key=lambda f: _count(_changes(f, before, after)))
     filled_usd, moved_usd = sum((each.cash_usd for each in fills), ZERO), transfers_usd(activities)
     other_usd = sum((each.cash_usd for each in activities), ZERO) - filled_usd - moved_usd
     if moved_usd and abs(filled_usd + moved_usd + other_usd - change_usd) < _FEES_USD:
@@ -100,10 +107,15 @@ def _after_split(
     return left
 
 
+def _count(changes: _Changes) -> int:
+    """A split pays cash for a part of a share, so such a change is left out."""
+    return sum(abs(qty) >= 1 for qty in changes.values())
+
+
 def _unexplained(changes: _Changes) -> int:
-    """How many of them no assignment accounts for. A split pays cash for a part of a share."""
+    """How many of them no assignment accounts for."""
     _take_assignments(left := dict(changes))
-    return sum(abs(qty) >= 1 for qty in left.values())
+    return _count(left)
 
 
 def _take_assignments(changes: _Changes) -> tuple[Decimal, Decimal]:
@@ -134,13 +146,10 @@ def _take_assignments(changes: _Changes) -> tuple[Decimal, Decimal]:
     return low_usd, high_usd
 
 
-def _unrecorded_usd(
+def _changes(
     fills: Sequence[Activity], before: Mapping[str, Valued], after: Mapping[str, Valued]
-) -> tuple[Decimal, Decimal]:
-    """The least and the most cash from holdings that changed with no fill on record.
-
-    That is an expiry, an assignment, a company's action, or a fill whose record is late.
-    """
+) -> _Changes:
+    """Those in the holdings that neither a fill nor a split accounts for."""
     changes: _Changes = dict.fromkeys((*before, *after, *(fill.symbol for fill in fills)), ZERO)
     for sign, valued in ((-1, before), (1, after)):
         for symbol, each in valued.items():
@@ -151,6 +160,17 @@ def _unrecorded_usd(
     for stock in sorted({underlying_of(symbol) for symbol in before if changes[symbol]}):
         splits = (_after_split(changes, before, after, filled, stock, r) for r in USUAL_RATIOS)
         changes = min(changes, *splits, key=_unexplained)
+    return changes
+
+
+def _unrecorded_usd(
+    fills: Sequence[Activity], before: Mapping[str, Valued], after: Mapping[str, Valued]
+) -> tuple[Decimal, Decimal]:
+    """The least and the most cash from holdings that changed with no fill on record.
+
+    That is an expiry, an assignment, a company's action, or a fill whose record is late.
+    """
+    changes = _changes(fills, before, after)
     low_usd, high_usd = _take_assignments(changes)
     gone = contracts_in(symbol for symbol, qty in changes.items() if qty)
     spots = {underlying_of(symbol): each.spot for symbol, each in after.items()}

@@ -86,6 +86,27 @@ def test_a_fill_is_always_part_of_the_change_and_other_records_may_be_late(chang
     assert explained_cash(Decimal(change_usd), activities, {}, shares(10, 600)) == explained
 
 
+def settlement(symbol, qty, usd=0):
+    return Activity(symbol, Decimal(usd), settled=(symbol, Decimal(qty)))
+
+
+def test_recorded_assignments_and_expiries_leave_nothing_to_estimate():
+    before = held(600, (SHORT, -2, 3), (LONG, 2, 2))
+    records = [settlement(SHORT, 1), settlement("SPY", 100, -59_500)]
+    records += [settlement(SHORT, 1), settlement(LONG, -2), DIVIDEND]
+    assert span_usd(before, shares(100, 596), *records) == (-59_500, -59_300)
+
+
+def test_an_exercise_after_a_split_is_recorded_in_the_new_contracts():
+    records = settlement(option(310, "C"), -4), settlement("SPY", 400, -124_000)
+    assert span_usd(held(610, (CALL, 2, 3)), shares(400, 320), *records) == (-124_000, -124_000)
+
+
+def test_the_late_record_of_an_assignment_that_was_already_seen_need_move_no_cash():
+    records = settlement(SHORT, 1), settlement("SPY", 100, -59_500)
+    assert span_usd(shares(100, 596), shares(100, 596), *records) == (-59_500, 0)
+
+
 def test_fills_alone_explain_exactly_their_own_cash():
     bought = [fill("SPY", 10, 600)]
     assert explained_cash(Decimal(-6002), bought, shares(5, 600), shares(15, 600)) == (-6000, 0)

@@ -14,10 +14,10 @@ LAST = Believed(D(100_000), D(100_000), NOW, (), {}, {}, LastClose(FRIDAY, *[D(9
 EARLY, OPEN = at(TUESDAY, 9, 29, 59), at(TUESDAY, 9, 30)
 
 
-def on_tuesday(now, brokers_close=0, **believed):
+def on_tuesday(now, brokers_close=0, same_holdings=True, **believed):
     """Equity is $103,000, the holdings show a gain of $1,000, and a close may be $600 off."""
     reported, before = stated(103_000, 103_000, brokers_close), replace(LAST, **believed)
-    return with_close(before, reported, D(103_000), D(1000), D(600), CALENDAR, now)
+    return with_close(before, reported, D(103_000), D(1000), same_holdings, D(600), CALENDAR, now)
 
 
 def test_the_last_session_is_that_of_an_earlier_day():
@@ -37,6 +37,11 @@ def test_a_missed_close_is_equity_until_the_open_and_then_equity_less_the_days_g
     early, later = (on_tuesday(now, session_at=seen_at).close for now in (EARLY, OPEN))
     assert early == LastClose(MONDAY, 103_000, 99_400, 103_600)
     assert later == LastClose(MONDAY, 102_000, 99_400, 102_600)
+
+
+def test_the_days_gain_is_not_relied_on_if_the_holdings_changed_while_the_engine_was_down():
+    closes = (on_tuesday(OPEN, 103_500, same_holdings).close.usd for same_holdings in (True, False))
+    assert list(closes) == [102_000, 103_500]
 
 
 @pytest.mark.parametrize(

@@ -268,7 +268,7 @@ def test_a_withdrawal_is_seen_beside_assigned_puts_and_calls_whose_shares_cancel
     at = datetime(2026, 10, 28, tzinfo=UTC)
     shorts = "SPY261030P00590000", "SPY261030C00610000"
     before = dict.fromkeys(shorts, Valued(Decimal(-4), Decimal(1), Decimal(600), at))
-    withdrawal = SimpleNamespace(qty=0, cash_usd=Decimal(-20_000), is_transfer=True)
+    withdrawal = Activity("1", Decimal(-20_000), is_transfer=True)
     assert explained_cash(Decimal(-12_000), [withdrawal], before, {}) == (-12_000, -20_000)
 
 

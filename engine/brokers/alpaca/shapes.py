@@ -32,6 +32,7 @@ _YEARS, _MAGNITUDES, _LONGEST_AMOUNT = range(1970, 2200), range(-24, 14), 60
 # Alpaca's word for an account, or its crypto, that is good for paper trading and not for live.
 _PAPER_ONLY = "PAPER_ONLY"
 _TRANSFERS = ("CSD", "CSW", "TRANS", "JNL", "JNLC", "ACATC")
+_SETTLEMENTS = ("OPEXP", "OPEXC", "OPASN", "OPTRD")
 _FINEST_SHARE = Decimal("0.000000001")
 
 
@@ -185,7 +186,11 @@ class ActivityRow(Struct):
             qty = _SIDES[self.side].sign * (self.qty or ZERO)
             cash_usd = -qty * (self.price or ZERO) * instrument_of(self.symbol).multiplier
             return Activity(self.id, cash_usd, False, self.symbol, qty)
-        cash_usd = ZERO if self.status == "canceled" else self.net_amount or ZERO
+        if self.status == "canceled":
+            return Activity(self.id, ZERO, self.activity_type in _TRANSFERS)
+        cash_usd = self.net_amount or ZERO
+        if self.activity_type in _SETTLEMENTS and self.symbol and self.qty:
+            return Activity(self.id, cash_usd, settled=(self.symbol, self.qty))
         return Activity(self.id, cash_usd, self.activity_type in _TRANSFERS)
 
 

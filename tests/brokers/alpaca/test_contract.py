@@ -248,6 +248,9 @@ async def test_an_assignment_is_on_record_the_next_day(desk):
     assert await desk.alpaca.exercised(OPENING_DAY) == {}
     desk.clock.advance(24 * 3600)
     assert await desk.alpaca.exercised(OPENING_DAY) == {short.symbol: 1}
+    activities = await desk.alpaca.activities(desk.clock.now() - timedelta(1))
+    settled = {each.settled: each.cash_usd for each in activities if each.settled}
+    assert settled == {(short.symbol, 1): 0, ("SPY", 100): -100 * short.instrument.contract.strike}
 
 
 async def test_activities_add_up_to_the_change_in_cash_and_mark_transfers(desk):
