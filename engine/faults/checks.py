@@ -1,7 +1,7 @@
 """What must hold in every run, judged by the simulator's book and the ledger's file."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -163,20 +163,29 @@ def check_entries(world: World) -> None:
             world.require(ticket.limit <= worst, f"{name(id)} is past the approved price")
 
 
+def _running_totals(world: World) -> Iterator[tuple[Movement, Decimal, Decimal]]:
+    """After each movement, what the account holds of its symbol, and the spot lane's part."""
+    orders, parts = _spot_order_ids(world), dict[str, Decimal]()
+    held, in_lane = defaultdict[str, Decimal](Decimal), defaultdict[str, Decimal](Decimal)
+    for each in world.sim.book.movements:
+        symbol, before = each.symbol, held[each.symbol]
+        held[symbol] += each.qty
+        if each.cause == "split":  # It takes several movements, and a stock splits only once.
+            part = parts.setdefault(symbol, before and in_lane[symbol] / before)
+            in_lane[symbol] = round(part * held[symbol], 9)
+        elif each.order_id in orders:
+            in_lane[symbol] += each.qty
+        yield each, held[symbol], in_lane[symbol]
+
+
 def check_no_exit_doubled(world: World) -> None:
     """The second of two exits would take a holding through zero."""
     exits = {order.id: id for id, order in ours(world) if not id.purpose.opens}
     owed = orders_that_cover(world)
-    spot_orders = _spot_order_ids(world)
-    held: defaultdict[str, Qty] = defaultdict(int)
-    in_spot_lane: defaultdict[str, Qty] = defaultdict(int)
-    for movement in world.sim.book.movements:
-        symbol = movement.symbol
-        held[symbol] += movement.qty
-        in_spot_lane[symbol] += movement.qty if movement.order_id in spot_orders else 0
+    for movement, held, in_spot_lane in _running_totals(world):
         if movement.cause == "fill" and (id := exits.get(movement.order_id or "")):
             # Buying back shares owed after an assignment restores those that the spot lane holds.
-            beyond = held[symbol] > in_spot_lane[symbol] if movement.qty > 0 else held[symbol] < 0
+            beyond = held > in_spot_lane if movement.qty > 0 else held < 0
             beyond &= movement.order_id not in owed  # So it does those of any other position.
             world.require(not beyond, f"{name(id)} closed more {movement.symbol} than was held")
 
@@ -366,8 +375,7 @@ def check_sale(world: World, id: ClientId, body: Mapping[str, Any]) -> None:
         return
     world.sim.advance(world.clock.now())
     orders = _spot_order_ids(world)
-    moves = (each for each in book.movements if each.symbol == symbol)
-    left = sum(each.qty for each in moves if each.order_id in orders or each.cause == "split")
+    left = {each.symbol: qty for each, _, qty in _running_totals(world)}.get(symbol, ZERO)
     left -= sum(
         order.left_qty
         for order, leg in book.working_on(symbol)

@@ -59,6 +59,8 @@ class TraderScenario(StrategyScenario):
         world, rng = self.world, self.world.rng
         if not world.sim.market.is_open:
             return
+        # The premium of an option that is assigned before its adoption is the operator's own.
+        world.between_orders = None
         symbol, shapes = rng.choice(_TO_ADOPT)
         legs, qty = trader.draw_legs(world, symbol, shapes), rng.choice((1, 2, 3))
         shares = tuple(leg for leg in legs if not leg.instrument.contract)

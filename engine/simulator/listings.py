@@ -79,7 +79,8 @@ def _name_strikes(underlying: str, days: int, spot: float, small: bool) -> tuple
         low = min(1 - _NAME_BAND, exp(-_DEVIATIONS_DOWN * deviation))
         high = max(1 + _NAME_BAND, exp(_DEVIATIONS_UP * deviation))
     steps = range(ceil(spot * low / step), floor(spot * high / step) + 1)
-    return tuple(step * each for each in steps)
+    # A split can leave the price so low that no strike is in that band.
+    return tuple(step * each for each in steps or [ceil(spot / step)])
 
 
 @lru_cache(maxsize=256)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from engine.domain.contract import Right, contract_of
 from engine.market.sessions import new_york
+from engine.simulator.listings import listed_strip
 from engine.simulator.simulator import OPENING_DAY, Simulator
 from tests.long_runs import sessions
 from tests.rig import running, virtual
@@ -197,3 +198,8 @@ async def test_the_opening_meets_a_premium_sellers_conditions_and_the_engine_kno
         assert held[0] == 4 and not rig.alarms
         known = await rig.engine.event_calendar.read("AAPL")
         assert {event.kind for event in known.events} == {"earnings", "fomc"}
+
+
+def test_a_stock_that_has_split_to_a_low_price_still_lists_a_strike():
+    strip = listed_strip("F", date(2026, 6, 12), 4, 1.3, True, (0, 100))
+    assert [each.strike for each in strip] == [1.5, 1.5]
