@@ -69,7 +69,11 @@ def with_split_shown_by(position: Position, stop: Order) -> Position:
 
     That is booked before the stop's first fill, which would otherwise read as a short sale.
     """
-    old, qty, whole = position.shares, stop.request.qty, int(position.shares)
+    sale = stop.request.legs
+    # An older copy of the ledger can learn of later sales before it learns of the stop's.
+    later = sum(o.filled_qty for o in position.orders if o.at > stop.at and o.request.legs == sale)
+    old, qty = position.shares + later, stop.request.qty
+    whole = int(old)
     if not (0 < whole <= old < qty and position.instrument.has_corporate_actions):
         return position
     ratio = next((r for r in USUAL_RATIOS if int(round(whole * r, 9)) == qty), Decimal(qty) / whole)

@@ -116,10 +116,11 @@ def with_lapses(
         assigned = gone if contract.expiry >= ended else min(gone, reported[symbol])
         if later and contract.right is Right.PUT:  # It went on, so it had shares.
             assigned = assigned or gone
+        elif not later and split_contracts(position.held, at_broker, today):
+            gone = assigned = min(gone, reported[symbol])  # The reconciler books the rest.
         elif not (later or reported[symbol]):
             lags = now - position.orders[-1].at < LAG and not at_broker.get(position.underlying)
-            split = split_contracts(position, dict(at_broker), today)
-            gone *= bool(assigned) and not (lags or split)
+            gone *= bool(assigned) and not lags
         if gone <= 0:
             continue
         reported[symbol] -= assigned
@@ -272,22 +273,38 @@ def without_missing_shares(
     return with_adjustment(position, "written off", root, -missing, position.share_price or ZERO)
 
 
+def take_splits(
+    live: Found, at_broker: Mapping[str, Holding], free: Quantities, surplus: Quantities, day: date
+) -> Found:
+    """The positions in each stock for which `take_split` finds one."""
+    split: Found = {}
+    for root in {each.underlying for each in live.values()}:
+        alike = {prefix: each for prefix, each in live.items() if each.underlying == root}
+        if take_split(list(alike.values()), at_broker.get(root), free, surplus, day):
+            split |= alike
+    return split
+
+
 def take_split(
-    position: Position,
-    at_broker: Mapping[str, Holding],
+    positions: Sequence[Position],
+    holding: Holding | None,
     free: Quantities,
     surplus: Quantities,
-    now: datetime,
+    today: date,
 ) -> bool:
-    """Take what a split has made of its shares or options. Returns whether there was one."""
-    root = position.underlying
-    if has_split_shares(position, at_broker) and free[root]:
-        free[root] = ZERO
-        return True
-    if not (adjusted := split_contracts(position, free, market_day(now))):
+    """If the broker has split what these positions hold of one stock, take it all, and say so.
+
+    The shares that stay free are those that others' orders traded. The reconciler then books the
+    split and any assignment, as it does for an engine that was down.
+    """
+    held: Quantities = defaultdict(Decimal)
+    for position in positions:
+        for symbol, qty in position.held.items():
+            held[symbol] += qty
+    adjusted, root = split_contracts(held, free, today), positions[0].underlying
+    if not (adjusted or has_split_shares(positions, holding)):
         return False
-    shares = free[root] if position.shares > 0 and is_secured(position) else position.shares
-    take(free, root, shares)
-    if {symbol: take(free, symbol, qty) for symbol, qty in adjusted.items()} != adjusted:
-        free[root] -= surplus.pop(root, ZERO)  # The reconciler books them, if they were assigned.
+    free[root] -= held.pop(root, ZERO) + surplus.pop(root, ZERO)
+    for symbol, qty in (adjusted or held).items():
+        take(free, symbol, qty)
     return True

@@ -306,8 +306,9 @@ class Reconciler:
                     enough = position.shares >= SHARES_PER_CONTRACT
                     rest += f" It keeps its shares{', to sell calls on.' if enough else few}"
                 if any(adjustment.cause == "assigned" for adjustment in adjustments):
-                    shares = signed_text(position.held.get(position.underlying, 0))
-                    text = f"{ASSIGNED.format(id)}, and has {shares} {position.underlying} shares."
+                    stock = stock_behind(position.underlying)
+                    shares = signed_text(position.held.get(stock, 0))
+                    text = f"{ASSIGNED.format(id)}, and has {shares} {stock} shares."
                 self._journal.alarm(f"changed-{id}", text + rest, id, again_s=0)
             self._book.put(position.with_entry_ended("it changed at the broker"))
 

@@ -39,14 +39,13 @@ from engine.execution.rebuild import (
     replay_orders,
     spot_within,
     take,
-    take_split,
+    take_splits,
     with_assignments,
     with_held_legs,
     with_lapses,
     with_last_exit,
     without_missing_shares,
 )
-from engine.execution.split_matching import has_split_shares
 from engine.ledger.journal import Journal
 from engine.ledger.ledger import Ledger
 from engine.ledger.reader import LogRow
@@ -202,11 +201,9 @@ class Recovery:
         surplus = defaultdict(Decimal, {s: free[s] - theirs[s] for s in {*free, *theirs}})
         for position in found.values():
             surplus[position.underlying] -= position.held.get(position.underlying, 0)
-        found |= {
-            prefix: without_missing_shares(position, free, surplus, now)
-            for prefix, position in found.items()
-            if not has_split_shares(position, at_broker)
-        }
+        live = {key: p for key, p in found.items() if p.shares or (p.held and self._is_current(p))}
+        split = take_splits(live, at_broker, free, surplus, market_day(now))
+        found = {key: without_missing_shares(p, free, surplus, now) for key, p in found.items()}
         clear: Found = {}
         for root in {p.underlying for p in found.values() if self._is_unclear(p, free, surplus)}:
             if matches := matched(found, root, history, free, surplus[root], market_day(now)):
@@ -221,7 +218,7 @@ class Recovery:
             believed = recent or (prefix in clear and not position.intact)
             if position.orders[-1].request.client_id in stopped and is_sold(position):
                 kept[prefix] = spot_within(await self._with_strategy(position), ZERO, now)
-            elif take_split(position, at_broker, free, surplus, now):  # The reconciler books it.
+            elif prefix in split:
                 kept[prefix] = await self._with_strategy(position)
             elif not (believed or position.unsettled) and self._is_unclear(position, free, surplus):
                 unclear.add(position.underlying)

@@ -1,6 +1,6 @@
 """Whether what the broker holds is a position's options or shares, as a split would leave them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
 
@@ -32,33 +32,35 @@ def ratio_of_what_is_left(
     return max((each for each in OPTION_RATIOS if any(found(each))), key=found, default=None)
 
 
-def has_split_shares(position: Position, at_broker: Mapping[str, Holding]) -> bool:
-    """Whether the broker holds another number of its shares, for the same cost."""
-    holding, qty = at_broker.get(position.underlying), position.qty
-    has_shares = position.instrument.has_corporate_actions and not position.contracts
-    if not (holding and qty and has_shares) or holding.qty == qty:
+def has_split_shares(positions: Iterable[Position], holding: Holding | None) -> bool:
+    """Whether the broker holds another number of their shares, for the same cost."""
+    owners = [p for p in positions if p.shares > 0 and p.instrument.has_corporate_actions]
+    if not (holding and owners):
         return False
-    ratio, cost_usd = holding.qty / qty, qty * (position.share_price or position.entry_price)
+    ratio = holding.qty / sum(each.shares for each in owners)
+    cost_usd = sum(each.shares * (each.share_price or each.entry_price) for each in owners)
     return (
         abs(ratio - 1) > SAME_COST * 5 and abs(holding.cost_usd - cost_usd) <= cost_usd * SAME_COST
     )
 
 
-def split_contracts(position: Position, free: dict[str, Decimal], today: date) -> dict[str, Qty]:
-    """What a split has made of its options, if all are gone and are free in their new form.
+def split_contracts(
+    held: Mapping[str, Qty], free: Mapping[str, Decimal], today: date
+) -> dict[str, Qty]:
+    """What a split has made of the live options, if all are gone and some are free in a new form.
 
-    Beside long options that show the split, short ones may be missing: they can have been assigned.
+    The rest can have been assigned.
     """
-    held = {c.symbol: position.held[c.symbol] for c in contracts_in(position.held)}
-    if any(free.get(c.symbol) or c.expiry < today for c in contracts_in(held)):
+    live = {c.symbol: held[c.symbol] for c in contracts_in(held) if c.expiry >= today}
+    if any(map(free.get, live)):
         return {}
-    longs = {} if position.shares else {symbol: qty for symbol, qty in held.items() if qty > 0}
-    for ratio in OPTION_RATIOS:
-        if all(
-            free.get(s, ZERO) / qty >= 1 for s, qty in after_split(longs or held, ratio).items()
-        ):
-            return after_split(held, ratio)
-    return {}
+
+    def shown(new: Mapping[str, Qty]) -> Decimal:
+        parts = (free.get(symbol, ZERO) / qty for symbol, qty in new.items() if qty)
+        return sum((min(part, Decimal(1)) for part in parts if part > 0), ZERO)
+
+    likeliest = max((after_split(live, ratio) for ratio in OPTION_RATIOS), key=shown)
+    return likeliest if shown(likeliest) else {}
 
 
 def after_split(held: Mapping[str, Qty], ratio: Decimal) -> dict[str, Qty]:

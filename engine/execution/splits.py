@@ -59,7 +59,8 @@ class SplitBooker:
         """Returns what is not ours, as it stands after any split."""
         outside = known.holdings
         positions = self._book.open.values()
-        stocks = {each.underlying for each in positions if each.instrument.has_corporate_actions}
+        can_split = (each for each in positions if each.instrument.has_corporate_actions)
+        stocks = {stock_behind(each.underlying) for each in can_split}
         fills = known.new_fills(foreign)
         sales = [each for each in fills if each.qty < 0 and each.symbol in stocks]
         # A contract that is new to the books may be one of ours, closed by hand since its split.
@@ -71,8 +72,14 @@ class SplitBooker:
         for symbol in sorted(stocks - traded):
             outside, ratio = self._options(symbol, held, outside)
             sold = [each for each in sales if each.symbol == symbol]
-            if holding := _before_sales(at_broker.get(symbol), sold):
-                outside = self._shares(holding, outside, ratio, held)
+            holding = _before_sales(at_broker.get(symbol), sold)
+            # An assignment gives the same shares before a split as after, so it is booked after.
+            shares, assigned = self._owed(symbol, held, outside)
+            if ratio and shares * ratio + assigned == (holding.qty if holding else 0):
+                old = {each.id: each.held.get(symbol, 0) for each in self._positions(symbol)}
+                outside = self._put_shares(old, ratio, shares * ratio, symbol, holding, outside)
+            elif holding:
+                outside = self._shares(holding, outside)
             else:
                 self._paid_in_cash(symbol)
         self._before = at_broker
@@ -108,7 +115,7 @@ class SplitBooker:
 
     def _positions(self, symbol: str) -> list[Position]:
         """After an uneven split a position has another root, and may still hold the shares."""
-        return [p for p in self._book.open.values() if p.underlying == symbol or symbol in p.held]
+        return [p for p in self._book.open.values() if stock_behind(p.underlying) == symbol]
 
     def _paid_in_cash(self, symbol: str) -> None:
         """A reverse split can leave less than one share. No reply says what was paid for it."""
@@ -120,20 +127,8 @@ class SplitBooker:
                 )
                 self._put(position, [change], "its shares were paid for in cash, booked at cost")
 
-    def _shares(
-        self,
-        holding: Holding,
-        outside: _Quantities,
-        ratio: Decimal | None,
-        at_broker: Mapping[str, Holding],
-    ) -> _Quantities:
-        """`ratio` is that by which its options have just been split, if they have."""
+    def _shares(self, holding: Holding, outside: _Quantities) -> _Quantities:
         symbol, today = holding.symbol, market_day(self._clock.now())
-        # An assignment gives the same shares before a split as after, so it is booked after.
-        shares, assigned = self._owed(symbol, at_broker, outside)
-        if ratio and shares and assigned and holding.qty == shares * ratio + assigned:
-            held = {each.id: each.held.get(symbol, 0) for each in self._positions(symbol)}
-            return self._put_shares(held, ratio, shares * ratio, symbol, holding, outside)
         # A split takes effect before the open, so an exit may have filled in the new shares since.
         filled = {each.id: _filled_on(today, each, symbol) for each in self._positions(symbol)}
         booked = self._shares_before({}, holding, outside)
@@ -168,7 +163,7 @@ class SplitBooker:
         # Two shares that split 5 for 4 are still two, with cash for the half.
         if not (owners and expected and holding.qty) or (theirs and expected == actual):
             return None
-        ratio = self._share_ratio(holding, expected, actual, owners[0], held[owners[0].id])
+        ratio = self._share_ratio(holding, expected, actual, owners, held)
         if ratio is None:
             return None
         return self._put_shares(held, ratio, actual, symbol, holding, outside)
@@ -201,15 +196,21 @@ class SplitBooker:
         return outside | {symbol: theirs} if theirs else outside
 
     def _share_ratio(
-        self, holding: Holding, expected: Decimal, actual: Decimal, first: Position, qty: Qty
+        self,
+        holding: Holding,
+        expected: Decimal,
+        actual: Decimal,
+        owners: list[Position],
+        held: Mapping[int, Qty],
     ) -> Decimal | None:
         """The quantity alone proves nothing. The cost of a share must have moved the other way."""
         before = self._before.get(holding.symbol)
         if before and before.qty == expected:
             old_cost = before.cost_usd / before.qty
         else:
-            symbol = holding.symbol
-            old_cost = first.entry_price if first.asset else _delivered_at(first, symbol, qty)
+            alike = [(p, held[p.id]) for p in owners if held[p.id] * expected > 0]
+            paid_usd = sum((qty * _cost_of_one(p, holding.symbol, qty) for p, qty in alike), ZERO)
+            old_cost = paid_usd and paid_usd / sum(qty for _, qty in alike)
         if old_cost <= 0 or (cost := holding.cost_usd / holding.qty) <= 0:
             return None
 
@@ -217,7 +218,7 @@ class SplitBooker:
             return abs(math.log(cost * ratio / old_cost))
 
         # Shares that are not ours blur the cost, which matters less once the price has split.
-        seen = first.unadjusted_ratio
+        seen = owners[0].unadjusted_ratio
         if seen != 1 and splits_into(expected, seen, actual) and miss(seen) < miss(Decimal(1)):
             return seen
         ratio = min(
@@ -319,8 +320,10 @@ def _filled_on(day: date, position: Position, symbol: str) -> Qty:
     )
 
 
-def _delivered_at(position: Position, symbol: str, held: Qty) -> Decimal:
+def _cost_of_one(position: Position, symbol: str, held: Qty) -> Decimal:
     """The cost of one of the shares that it bought or was delivered, and `held` before a split."""
+    if position.asset:
+        return position.entry_price
     sign = 1 if held > 0 else -1
     changes = [
         (each.qty, each.cash_usd)

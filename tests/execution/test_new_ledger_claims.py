@@ -184,9 +184,17 @@ def test_a_spread_that_was_rolled_in_part_is_owned_by_its_new_legs(tmp_path):
 
 
 def test_shares_that_have_split_are_owned_whole_for_the_reconciler_to_book(tmp_path):
-    history = [order("1-entry-1", buy("GLD"), 10, "300")]
-    found = recover(tmp_path, Records(history, {"GLD": 5}, cost_usd={"GLD": 3000}))
-    assert (found.held, found.outside.holdings) == ({1: {"GLD": 10}}, {})
+    history = [
+        order("1-entry-1", buy("GLD"), 10, "300"),
+        order("2-entry-1", buy("GLD"), 30, "200"),
+        order("3-entry-1", buy("SLV"), 10, "30"),
+        order("4-entry-1", buy("GLD260501C00300000"), 1),  # It expired weeks ago.
+        order("5-entry-1", buy("GLD260619C00300000"), 1),
+        order("5-exit-2", sell("GLD260619C00300000"), 1),
+    ]
+    found = recover(tmp_path, Records(history, {"GLD": 8, "SLV": 12}, cost_usd={"GLD": 9000}))
+    assert found.held == {1: {"GLD": 10}, 2: {"GLD": 30}, 3: {"SLV": 10}}
+    assert (found.get(5), found.outside.holdings) == (None, {"SLV": 2})
 
 
 @pytest.mark.parametrize(

@@ -207,34 +207,26 @@ def test_a_covered_call_claims_no_missing_shares(orders, calls, surplus, after_s
 
 @pytest.mark.parametrize(("qty", "split"), [(20, True), (10, False)])
 def test_shares_have_split_if_the_broker_has_more_for_the_same_cost(qty, split):
-    at_broker = {"SPY": Holding("SPY", Decimal(qty), Decimal(6000), None)}
-    free = quantities({"SPY": qty})
-    assert take_split(rebuilt(SHARES), at_broker, free, quantities({}), june(9)) is split
-    assert free == {"SPY": 0 if split else qty}
+    holding, long = Holding("SPY", Decimal(qty), Decimal(6000), None), entry(buy(LONG), 1, 2)
+    free, surplus = quantities({"SPY": qty, LONG: 3}), quantities({"SPY": qty - 10})
+    positions = [rebuilt(SHARES), rebuilt(long)]
+    assert take_split(positions, holding, free, surplus, date(2026, 6, 9)) is split
+    assert free == ({"SPY": 0, LONG: 2} if split else {"SPY": qty, LONG: 3})
 
 
 @pytest.mark.parametrize(
-    ("orders", "free", "surplus", "shares_left", "surplus_left"),
+    ("positions", "free", "surplus", "left"),
     [
-        (covered_call(1), {NEW_CALL: -2, "SPY": 200}, {"SPY": 100}, 0, {"SPY": 100}),
-        ((entry(sell(SHORT), 1, -2),), {NEW_SHORT: -2, "SPY": 50}, {}, 50, {}),
-        ((PUTS,), {NEW_SHORT: -8, NEW_LONG: 8, "SPY": 50}, {"SPY": 50}, 50, {"SPY": 50}),
+        ([covered_call(1)], {NEW_CALL: -2, "SPY": 200}, {"SPY": 100}, {}),
+        ([covered_call(1), (SHARES,)], {NEW_CALL: -2, "SPY": 225}, {"SPY": 110}, {"SPY": 5}),
+        ([(entry(sell(SHORT), 1, -2),)], {NEW_SHORT: -2, "SPY": 50}, {}, {"SPY": 50}),
+        ([(PUTS,), (PUTS,)], {NEW_SHORT: -16, NEW_LONG: 17}, {}, {NEW_LONG: 1}),
         # The shares that no order explains are those of the shorts that are missing.
-        ((PUTS,), {NEW_SHORT: -6, NEW_LONG: 8, "SPY": 250}, {"SPY": 200}, 50, {}),
-        ((PUTS,), {NEW_SHORT: -6, NEW_LONG: 8, "SPY": 50}, {}, 50, {}),
-        # A spread takes only the 60 assigned shares that it had not sold.
-        (
-            (PUTS, exit_order(sell("SPY"), 40, -590)),
-            {NEW_SHORT: -6, NEW_LONG: 8, "SPY": 250},
-            {},
-            190,
-            {},
-        ),
+        ([(PUTS,)], {NEW_SHORT: -6, NEW_LONG: 8, "SPY": 250}, {"SPY": 200}, {"SPY": 50}),
     ],
 )
-def test_options_that_split_are_taken_with_their_shares(
-    orders, free, surplus, shares_left, surplus_left
-):
+def test_options_that_split_are_taken_with_their_shares(positions, free, surplus, left):
     free, surplus = quantities(free), quantities(surplus)
-    assert take_split(rebuilt(*orders), {}, free, surplus, june(9))
-    assert (free.pop("SPY"), nonzero(free), surplus) == (shares_left, {}, surplus_left)
+    positions = [rebuilt(*orders) for orders in positions]
+    assert take_split(positions, None, free, surplus, date(2026, 6, 9))
+    assert (nonzero(free), surplus) == (left, {})

@@ -218,3 +218,16 @@ def test_the_last_exit_keeps_what_it_left_unless_that_may_be_a_fee(legs, held, a
     working = exit_order(closing(legs), asked, 1, june(9), filled=0, status="new")
     position = with_last_exit(rebuilt(entry(legs, held, 1), working))
     assert position.closing == Closing("exit", Purpose.EXIT, june(9), Decimal(kept))
+
+
+@pytest.mark.parametrize(("on_record", "count"), [(0, 0), (1, 1), (4, 3)])
+def test_only_the_calls_on_record_were_assigned_if_others_have_split(on_record, count):
+    booked = lapsed(rebuilt(*covered_call(3)), {option(310, "C"): -4}, {CALL: on_record}, june(10))
+    assert booked == (delivered("assigned", CALL, count, -100 * count, 620) if count else [])
+
+
+def test_a_stop_that_is_read_after_a_later_sale_shows_no_split():
+    sale, call = exit_order(sell("SPY"), 133, -280, june(10)), roll(sell(CALL), 1, -1, june(10))
+    stopped = stop(sell("SPY"), 200, -290, june(9), filled=67)
+    position = rebuilt(entry(buy("SPY"), 200, 600), sale, call, stopped)
+    assert (position.shares, changes(position)) == (0, [])

@@ -15,6 +15,7 @@ from tests.execution.split_stage import (
     call,
     changed,
     contracts,
+    fill,
     options,
     put,
     shares,
@@ -259,21 +260,39 @@ def test_contracts_that_are_still_held_or_already_split_are_not_split_by_the_rec
         (HALVED, 17, HALVED),
         (UNEVEN, 10, UNEVEN),
         ({put(45): 4}, 10, HALVED),  # The short ones can have been assigned.
-        ({put(60): -4, put(45): 3}, 10, {}),
+        ({put(60): -1}, 10, HALVED),
+        ({put(60): 4, put(45): -4}, 10, {}),
+        ({put(60): 9, put(45): 1}, 10, HALVED),
+        # All of one leg at 3 for 1 shows more than any number of another at 2 for 1.
+        ({put(45): 40, put(40): -6, put(30): 1}, 10, {put(40): -6, put(30): 6}),
+        ({put(45): 3, put(40): -4}, 10, HALVED),
         (HALVED | {put(90): 1}, 10, {}),
         (HALVED, 18, {}),
     ],
 )
-def test_a_rebuilt_spread_has_split_if_its_long_options_are_free_in_their_new_form(
-    free, day, found
-):
+def test_rebuilt_options_have_split_if_some_are_free_in_their_new_form(free, day, found):
     free = {symbol: Decimal(qty) for symbol, qty in free.items()}
-    assert split_contracts(options(SPREAD), free, date(2026, 6, day)) == found
+    assert split_contracts(SPREAD, free, date(2026, 6, day)) == found
 
 
-def test_a_rebuilt_spread_that_has_shares_must_show_its_short_options_too():
-    spread, free = options({put(120): -1, put(90): 1}), {put(45): Decimal(2)}
-    new, with_shares = {put(60): -2, put(45): 2}, changed(spread, ("assigned", "SPY", 100, 0))
-    assert split_contracts(spread, free, NOW.date()) == new
-    assert split_contracts(with_shares, free, NOW.date()) == {}
-    assert split_contracts(with_shares, free | {put(60): Decimal(-2)}, NOW.date()) == new
+@pytest.mark.parametrize(("short", "held"), [(put, -100), (call, 100)])
+@with_ledger
+async def test_shares_are_split_even_if_an_assignment_has_left_none(ledger, short, held):
+    position = changed(options({short(120): -1, short(90): 1}), ("assigned", "SPY", held, 0))
+    books = Books(ledger, position).read(contracts({short(45): 2}))
+    assert books.book.open[1].held == {short(60): -2, short(45): 2, "SPY": 2 * held}
+
+
+@with_ledger
+async def test_shares_do_not_split_with_the_options_unless_the_broker_shows_it(ledger):
+    position = changed(options(SPREAD), ("assigned", "SPY", 100, -12_000))
+    assert Books(ledger, position).read(contracts(HALVED)).changes == {1: swapped(SPREAD, HALVED)}
+
+
+@pytest.mark.parametrize("sold", [0, 100])
+@with_ledger
+async def test_shares_that_are_booked_after_an_uneven_split_are_split_too(ledger, sold):
+    long, sales = {put(90, root="SPY1"): 1}, (fill(-sold, 80, NOW),) if sold else ()
+    position = changed(options(long, orders=sales), ("assigned", "SPY", 100, -12_000))
+    books = Books(ledger, position).read(stock(150 - sold, 80) | contracts(long))
+    assert books.changes == {1: [("split", "SPY", 50, 0)]}

@@ -240,14 +240,21 @@ async def test_the_shares_of_a_covered_call_are_compared_with_their_purchase(led
     ],
 )
 def test_a_rebuilt_position_has_split_if_a_tenth_more_shares_cost_the_same(qty, cost_usd, split):
-    at_broker = {"SPY": replace(stock(qty, 0)["SPY"], cost_usd=Decimal(cost_usd))}
-    assert has_split_shares(shares(100), at_broker) is split
+    holding = replace(stock(qty, 0)["SPY"], cost_usd=Decimal(cost_usd))
+    assert has_split_shares([shares(100)], holding) is split
 
 
-def test_only_shares_with_no_option_are_rebuilt_as_split_and_by_what_was_paid_for_them():
+def test_rebuilt_shares_are_compared_together_and_by_what_was_paid_for_them():
     kept = replace(shares(100), asset=None, exit_plan=WHEEL, basis=Decimal(90))
-    assert has_split_shares(kept, stock(400, 25))
-    assert not has_split_shares(kept, {})
-    assert not has_split_shares(shares(100, symbol="SOL/USD"), stock(400, 25, symbol="SOL/USD"))
-    covered = options({call(120): -1}, exit_plan=WHEEL, orders=(fill(100, 100),))
-    assert not has_split_shares(covered, stock(4, 25))
+    owed = changed(options({call(120): 1}), ("assigned", "SPY", -100, 12_000))
+    assert has_split_shares([kept, shares(1, 2120), owed], stock(404, 30)["SPY"])
+    assert not has_split_shares([kept], None)
+    assert not has_split_shares([options({put(90): 1})], stock(400, 25)["SPY"])
+    assert not has_split_shares([shares(100, symbol="SOL/USD")], stock(400, 25)["SPY"])
+
+
+@with_ledger
+async def test_the_cost_to_compare_with_is_the_average_of_all_who_hold_the_shares(ledger):
+    owed = changed(options({call(120, 9): 1}, id=3), ("assigned", "SPY", -10, 5000))
+    books = Books(ledger, shares(30, 100), shares(10, 60, id=2), owed).read(stock(60, 45))
+    assert books.changes == {1: gained(30), 2: gained(10), 3: gained(-10)}
