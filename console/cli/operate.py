@@ -21,7 +21,7 @@ from engine.common.errors import NoEngine, PounceError
 from engine.common.figures import quantity
 from engine.settings.sources import data_folder, read_sources_that_parse
 
-_STOP_WAIT_S, _POLL_S = 60.0, 0.05
+_STOP_WAIT_S, _POLL_S = 60.0, 0.01
 
 
 def operate(

@@ -57,9 +57,11 @@ def demo_connection(
 
 
 def _scenario(options: RunOptions) -> "Scenario | None":
+    if not options.scenario:
+        return None
     from engine.simulator.scenarios import SCENARIOS
 
-    return SCENARIOS.get(options.scenario or "")
+    return SCENARIOS.get(options.scenario)
 
 
 def demo_story(options: RunOptions) -> str | None:

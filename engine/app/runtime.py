@@ -1,6 +1,7 @@
 """An engine's process: assemble the engine, serve the control API, and end cleanly."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -143,6 +144,9 @@ async def _operate(
         pace.engine = EngineActivity(engine)
     call = Handlers(engine, host).call
     async with server.serving(call, ledger):
+        # No exit is sent during a full collection. What the start has loaded, such as the broker's
+        # SDK, lives for ever, and would make each one several times as long.
+        gc.freeze()
         me.publish(server.url, server.token)
         kind = "SIMULATED" if host.simulated else "paper"
         where = f"process {os.getpid()}, API at {server.url}, data in {me.folder.path}"

@@ -72,21 +72,27 @@ def _joined(first: Group, second: Group) -> Group:
 
 def _as_structures(spreads: list[Group]) -> list[Group]:
     """Two spreads of one size and expiry are one position if they make a butterfly or a condor."""
-    left = list(spreads)
+    left, pairs = list(spreads), list(_may_join(spreads))
     for wanted in Structure.BUTTERFLY, Structure.IRON_BUTTERFLY, Structure.IRON_CONDOR:
-        for first, second in permutations([each for each in left if len(each.legs) == 2], 2):
-            low, high = contracts = contracts_in(each.legs[0].symbol for each in (first, second))
-            alike = first.qty == second.qty and len({(c.root, c.expiry) for c in contracts}) == 1
-            in_order = low.strike <= high.strike and low.right in (Right.PUT, high.right)
-            # Two spreads of one right make a structure only if they share an option.
-            meet = low.right is not high.right or set(first.legs) & set(second.legs)
-            if not (alike and in_order and meet):
-                continue
+        for first, second in pairs:
             whole = _joined(first, second)
             if structure_of(whole.legs) is wanted and first in left and second in left:
                 left.remove(second)
                 left[left.index(first)] = whole
     return left
+
+
+def _may_join(groups: list[Group]) -> Iterator[tuple[Group, Group]]:
+    alike = defaultdict(list)
+    for spread in (each for each in groups if len(each.legs) == 2):
+        [short] = contracts_in([spread.legs[0].symbol])
+        alike[spread.qty, short.root, short.expiry].append((spread, short))
+    for spreads in alike.values():
+        for (first, low), (second, high) in permutations(spreads, 2):
+            in_order = low.strike <= high.strike and low.right in (Right.PUT, high.right)
+            # Two spreads of one right make a structure only if they share an option.
+            if in_order and (low.right is not high.right or set(first.legs) & set(second.legs)):
+                yield first, second
 
 
 def _kind(group: Group) -> tuple[str, Right] | None:
@@ -98,12 +104,16 @@ def group_holdings(holdings: Iterable[Holding]) -> list[Group]:
     """Each short option with the nearest long one of its expiry and right; the rest alone."""
     by_symbol = {holding.symbol: holding for holding in holdings}
     left = {symbol: abs(holding.qty) for symbol, holding in by_symbol.items()}
-    options = [(h, c) for symbol, h in by_symbol.items() if (c := contract_of(symbol))]
+    series = defaultdict(list)
+    for symbol, holding in by_symbol.items():
+        if option := contract_of(symbol):
+            series[option.root, option.expiry, option.right].append((holding, option))
     pairs = sorted(
         (abs(sold.strike - bought.strike), short.symbol, long.symbol)
+        for options in series.values()
         for short, sold in options
         for long, bought in options
-        if short.qty < 0 < long.qty and replace(sold, strike=bought.strike) == bought
+        if short.qty < 0 < long.qty
     )
     groups = []
     for _, short_symbol, long_symbol in pairs:
