@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from console import wording
+from console.columns import NATURAL, ROLL_FIELDS, ROLL_TITLE, priced_roll
 from console.dialogs.dialog import Choice, Dialog
 from console.dialogs.search import Command, QueryPalette
 from console.dialogs.trades import PositionDialog, closable_sides, next_side
@@ -19,17 +20,11 @@ from console.widgets.canvas import AppContext
 from console.widgets.query import EngineQuery, LatestQuery
 from engine.api import registry
 from engine.api.views import Adoptable, ExitKey, ExitPlanView, PositionView, TicketView
-from engine.common.figures import UNKNOWN, level, money, price
+from engine.common.figures import money, price
 
 _ROLLS, _ROLLS_SHOWN, _EXITS_SHOWN, _HOLDINGS_SHOWN = 20, 7, 8, 6
-_ROLL_COLUMNS = (
-    Column("  Roll to"),
-    Column("Δ", number=True, spare=2),
-    Column("Mid", number=True, spare=1),
-    Column("Worst", number=True),
-    Column("Total cr", number=True),
-    Column("Break-even", number=True),
-)
+_ROLL_FIELDS = [each for each in ROLL_FIELDS if each is not NATURAL]  # It is under the list.
+_ROLL_COLUMNS = Column(f"  {ROLL_TITLE}"), *(field.column for field in _ROLL_FIELDS)
 # The rules that a seller of options changes most, first. The empty one is "leave it to me".
 _USUAL_EXITS = "profit_target_pct", "stop_credit_pct", "stop_loss_pct", "exit_dte", ""
 
@@ -152,17 +147,11 @@ class RollDialog(_ListDialog, PositionDialog):
         return wrap(words, width, "muted") if self._rolls() else ()
 
     def _row(self, n: int, view: TicketView) -> list[Line]:
-        if not (view.trade and (roll := view.trade.roll)):
-            return [self.pointer(n) + say(view.objection), *[BLANK] * (len(_ROLL_COLUMNS) - 1)]
+        if (choice := priced_roll(view)) is None:
+            return [self.pointer(n) + say(view.objection), *[BLANK] * len(_ROLL_FIELDS)]
         refused = say(" ✗", "bad bold") if not view.allowed_qty else BLANK
-        return [
-            self.pointer(n) + say(roll.opens.partition(" ")[2]) + refused,
-            say(UNKNOWN if view.short_delta is None else f"{view.short_delta:.2f}"),
-            say(price(view.trade.mid)),
-            say(price(view.trade.worst_price), "good" if view.trade.worst_price < 0 else ""),
-            say(money(roll.total_credit)),
-            say("/".join(map(level, roll.break_evens)) or UNKNOWN),
-        ]
+        title = self.pointer(n) + say(choice.roll.opens.partition(" ")[2]) + refused
+        return [title, *(field.cell(choice) for field in _ROLL_FIELDS)]
 
 
 class ExitsDialog(QueryPalette[registry.ById, ExitPlanView]):

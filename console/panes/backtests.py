@@ -5,9 +5,9 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
+from console.columns import BACKTEST_FIELDS
 from console.draw.backtest import comparison_page, whole_page
 from console.draw.line import BLANK, Line, say
-from console.draw.marks import pnl
 from console.draw.table import Column
 from console.overlays.overlay import Opened, Overlay
 from console.widgets.canvas import AppContext
@@ -52,18 +52,7 @@ class RunOverlay(Overlay, Generic[A, R]):
 class BacktestsPane(RowsPane[BacktestSummary]):
     action = "backtests"
     hints = ("details", "compare", "reload")
-    columns = (
-        Column("", 1),
-        Column("Run", number=True),
-        Column("Prices"),
-        Column("Symbol"),
-        Column("Lane"),
-        Column("From", spare=1),
-        Column("To", spare=2),
-        Column("Trades", number=True, spare=3),
-        Column("P&L", number=True),
-        Column("Set", 14, stretch=True),
-    )
+    columns = (Column("", 1), *(field.column for field in BACKTEST_FIELDS))
 
     def __init__(self, context: AppContext) -> None:
         super().__init__(context)
@@ -99,18 +88,8 @@ class BacktestsPane(RowsPane[BacktestSummary]):
             self.post_message(Opened(overlay))
 
     def cells(self, item: BacktestSummary, board: Board) -> Sequence[Line]:
-        return (
-            say("●" * (item == self._marked), "accent bold"),
-            say(str(item.id), "muted"),
-            say(views.basis_word(item), "mode bold" if views.basis_warning(item) else "muted"),
-            say(views.first_of(item.symbol)),
-            say(views.first_of(item.lane)),
-            say(str(item.first_day)),
-            say(str(item.last_day)),
-            say(f"{item.trades:,}"),
-            pnl(item.pnl),
-            say(views.run_changes(item), "muted"),
-        )
+        mark = say("●" * (item == self._marked), "accent bold")
+        return mark, *(field.cell(item) for field in BACKTEST_FIELDS)
 
     def contents(self, board: Board, width: int, height: int) -> PaneContents:
         query = self._query

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from rich.style import Style
 
 from console.cli.show.table import table
+from console.columns import BACKTEST_FIELDS
 from console.draw import backtest
 from console.draw.line import BLANK, Line, say, wrap
 from engine.api import views
@@ -28,15 +29,8 @@ _STYLES = {
 
 
 def listed(runs: list[BacktestSummary]) -> None:
-    headings = ">Run", "Prices", "Symbol", "Lane", "From", "To", ">Trades", ">P&L", "Set"
-    rows = (
-        (
-            *(run.id, views.basis_word(run), *map(views.first_of, (run.symbol, run.lane))),
-            *(run.first_day, run.last_day),
-            *(run.trades, views.dollars(run.pnl), views.run_changes(run)),
-        )
-        for run in runs
-    )
+    headings = [field.heading for field in BACKTEST_FIELDS]
+    rows = ([field.text(run) for field in BACKTEST_FIELDS] for run in runs)
     lines = table(headings, rows, "No backtest has been run. See `backtest --help`.")
     _print(map(say, lines))
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from console import wording
 from console.cli.show import trades
-from console.cli.show.table import facts, number, section, table
+from console.cli.show.table import facts, section, table
 from engine.api import views
-from engine.common.figures import money, price
 
 
 def proposed(made: views.Proposed) -> list[str]:
@@ -39,26 +38,22 @@ def _command(view: views.TicketView) -> str:
 
 
 def choices(ranked: Sequence[views.TicketView]) -> list[str]:
+    # Every command loads this module, and few need the console's drawing code.
+    from console.columns import ROLL_FIELDS, ROLL_TITLE, priced_roll
+
     rows = [
         (
-            roll.opens,
-            number(view.short_delta, ".2f"),
-            price(view.trade.mid),
-            price(view.trade.natural),
-            price(view.trade.worst_price),
-            money(roll.total_credit),
-            wording.prices_of(roll.break_evens) or "none",
-            trades.objections(view.gates),
+            each.roll.opens,
+            *(field.text(each) for field in ROLL_FIELDS),
+            trades.objections(each.ticket.gates),
         )
-        for view in ranked
-        if view.trade and (roll := view.trade.roll)
+        for each in filter(None, map(priced_roll, ranked))
     ]
     if not rows:
         return ["No roll can be priced now."]
-    prices = ">MID", ">NATURAL", ">WORST"
-    headings = "ROLL TO", ">SHORT Δ", *prices, ">TOTAL CREDIT", ">BREAK-EVEN", "GATES"
+    headings = ROLL_TITLE, *(field.heading for field in ROLL_FIELDS), "Gates"
     return [
-        *table(headings, rows),
+        *table([each.upper() for each in headings], rows),
         "",
         "The order starts at the mid and gives way as far as the worst price, which --credit or",
         "--debit sets. Total credit and break-even count the entry and every roll, at that price.",
