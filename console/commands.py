@@ -14,6 +14,7 @@ from console.dialogs.search import LaneDialog, ShadowDialog
 from console.dialogs.trades import CloseDialog, DenyDialog, mid_of
 from console.feed import NOTHING_DONE, in_thread
 from console.layout import LayoutScreen, resumes
+from console.overlays.ticket import open_ticket
 from console.panes.notes import NoteOverlay, NotesPane
 from console.panes.sentiment import SentimentPane
 from console.sending import ask_approval, confirm, park, send, tell_done
@@ -105,8 +106,6 @@ class Commands:
         )
 
     def roll(self) -> None:
-        from console.overlays.ticket import open_ticket
-
         answers = partial(park, self._screen, registry.ROLL), partial(open_ticket, self._screen)
         self._screen.ask(RollDialog(self._context, self._position()[1], *answers))
 

@@ -151,8 +151,11 @@ class LayoutScreen(Screen[None], inherit_bindings=False):
             self.notice = None
         self.paint()
 
-    def paint(self) -> None:
-        """Draw all that is in view. Only the lines that changed reach the terminal."""
+    def paint(self, *, only_dialog: bool = False) -> None:
+        """Draw all that is in view. Only the lines that changed reach the terminal.
+
+        If only the dialog has changed, the panes behind it are left as they are.
+        """
         feed, keymap = self.context.feed, self.context.keymap
         width, height = self.app.size
         tabbed = width < GRID_WIDTH or height < GRID_HEIGHT
@@ -188,7 +191,9 @@ class LayoutScreen(Screen[None], inherit_bindings=False):
         if fresh := [pane for pane in self.panes if pane in places and pane.parent is None]:
             self.mount_all(fresh)
         for canvas, place in places.items():
-            canvas.show(place, self.themes.palette, looks.get(canvas, ""))
+            how = place, self.themes.palette, looks.get(canvas, "")
+            if not (only_dialog and isinstance(canvas, Pane) and canvas.is_shown(*how)):
+                canvas.show(*how)
 
     def _pane_places(self, body: Region, *, tabbed: bool) -> dict[Canvas, Region]:
         board = self.context.feed.board

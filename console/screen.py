@@ -13,7 +13,7 @@ from console.layout import LayoutScreen
 from console.overlays.overlay import Opened
 from console.terminal import UnmarkedPaste
 from console.theme import ThemeChoice
-from console.widgets.canvas import AppContext, HintClicked
+from console.widgets.canvas import AppContext, Changed, HintClicked
 from console.widgets.pane import FAR, PaneClicked
 from console.widgets.tabs import TABS
 from engine.common.errors import PounceError
@@ -85,8 +85,8 @@ class MainScreen(LayoutScreen, inherit_bindings=False):
     def on_resize(self) -> None:
         self.paint()
 
-    def on_changed(self) -> None:
-        self.paint()
+    def on_changed(self, message: Changed) -> None:
+        self.paint(only_dialog=message.canvas is self.dialog)
 
     def on_opened(self, message: Opened) -> None:
         self.open_overlay(message.overlay)

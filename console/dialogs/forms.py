@@ -74,7 +74,7 @@ class FormDialog(Dialog):
             self.screen.set_focus(self.field, scroll_visible=False)
 
     def on_mount(self) -> None:
-        self.post_message(Changed())  # The next paint gives the field the focus.
+        self.post_message(Changed(self))  # The next paint gives the field the focus.
 
     async def edit(self, key: str) -> None:
         if len(key) == 1:

@@ -32,8 +32,11 @@ class HintClicked(Message):
     key: str
 
 
+@dataclass
 class Changed(Message):
-    """Something that the screen shows has changed."""
+    """Something that a canvas shows has changed."""
+
+    canvas: "Canvas"
 
 
 class Canvas(Widget):
@@ -56,9 +59,12 @@ class Canvas(Widget):
         if self._place is not None:
             self._place, self.display = None, False
 
+    def is_shown(self, place: Region, palette: Palette, look: str) -> bool:
+        return place == self._place and (palette, look) == self._painted_as
+
     def show(self, place: Region, palette: Palette, look: str = "") -> None:
         """Draw afresh at `place`. `look` lies under the look of every span."""
-        if place != self._place or (palette, look) != self._painted_as:
+        if not self.is_shown(place, palette, look):
             self._place, self._painted_as = place, (palette, look)
             self.lines, self._strips = [], []
             self.styles.offset = place.offset

@@ -131,11 +131,11 @@ class Pane(Canvas):
 
     def on_mouse_scroll_down(self) -> None:
         self.move(_WHEEL_LINES)
-        self.post_message(Changed())
+        self.post_message(Changed(self))
 
     def on_mouse_scroll_up(self) -> None:
         self.move(-_WHEEL_LINES)
-        self.post_message(Changed())
+        self.post_message(Changed(self))
 
 
 def empty(what: str, then: str = "", *, corner: Line = BLANK) -> PaneContents:

@@ -56,7 +56,7 @@ class EngineQuery(Generic[A, R]):
         except PounceError as error:
             self.problem = str(error)
         self.busy, self.answered = False, args
-        self._owner.post_message(Changed())
+        self._owner.post_message(Changed(self._owner))
 
 
 class LatestQuery(EngineQuery[A, R]):

@@ -27,8 +27,8 @@ class Driver:
         self._key_at = 0
         paint = self.screen.paint
 
-        def paint_and_tell():
-            paint()
+        def paint_and_tell(**how):
+            paint(**how)
             self._painted.set()
 
         self.screen.paint = paint_and_tell
