@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 
 from engine.domain.broker import Account
 from engine.domain.calendar import Calendar, market_day
@@ -13,6 +14,7 @@ from engine.domain.legs import Held, Legs
 from engine.domain.market import Quote
 from engine.domain.payoff import payoff_of
 from engine.domain.proposal import Greeks
+from engine.domain.quantity import Qty
 from engine.domain.spot import SpotHolding
 from engine.domain.structure import Structure
 
@@ -31,7 +33,14 @@ def risk_of(held: Held, cost_usd: Decimal, spot: float | None, move_pct: float) 
 
     None if that is needed and there is no price to take it from.
     """
-    payoff = payoff_of(held)
+    return _risk(tuple(held.items()), cost_usd, spot, move_pct)
+
+
+@lru_cache(256)  # Each ticket adds up every position again, mostly at the same price.
+def _risk(
+    held: tuple[tuple[str, Qty], ...], cost_usd: Decimal, spot: float | None, move_pct: float
+) -> Risk | None:
+    payoff = payoff_of(dict(held))
     floor = payoff.min_value_usd if all(each.expiry for each, _ in payoff.held) else None
     bound = None if floor is None else max(float(cost_usd - floor), 0.0)
     if spot is None:
@@ -157,4 +166,4 @@ class Portfolio:
 
     def greeks(self) -> Greeks | None:
         known = [each.greeks for each in self.exposures if each.greeks]
-        return sum(known, Greeks()) if len(known) == len(self.exposures) else None
+        return Greeks.total(known) if len(known) == len(self.exposures) else None

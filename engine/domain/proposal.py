@@ -1,7 +1,7 @@
 """A built trade: priced legs, a size, and their economics."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import ROUND_CEILING, Decimal
 
@@ -10,6 +10,7 @@ from engine.domain.leg_change import Step, steps_between
 from engine.domain.legs import (
     CENT,
     ZERO,
+    Leg,
     Legs,
     Side,
     holdings,
@@ -44,6 +45,12 @@ class Greeks:
             self.theta + other.theta,
             self.vega + other.vega,
         )
+
+    @staticmethod
+    def total(parts: "list[Greeks]") -> "Greeks":
+        """Several times as quick as adding them one by one."""
+        rows = [(each.delta, each.gamma, each.theta, each.vega) for each in parts]
+        return Greeks(*map(sum, zip(*rows, strict=True)))
 
     def __mul__(self, count: float | Qty) -> "Greeks":
         qty = float(count)
@@ -142,7 +149,7 @@ class Proposal:
         if not self.replaces:
             return self.legs
         each = ((leg, int(step.size)) for step in self.steps for leg in step.legs)
-        return tuple(replace(leg, ratio=leg.ratio * size) for leg, size in each)
+        return tuple(Leg(leg.symbol, leg.side, leg.ratio * size) for leg, size in each)
 
     @property
     def unit_price(self) -> Decimal:
