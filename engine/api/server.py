@@ -51,6 +51,7 @@ class ControlServer:
             ws="none",
             proxy_headers=False,
             server_header=False,
+            date_header=False,
             timeout_graceful_shutdown=2,
         )
         server = _Uvicorn(config)
@@ -59,12 +60,20 @@ class ControlServer:
             with events.following() if events else nullcontext():
                 yield
         finally:
-            server.should_exit = True
+            server.stopping.set()
             await task
             self._socket.close()
 
 
 class _Uvicorn(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second, to renew the date and see whether to stop."""
+        await self.stopping.wait()
+
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         """asyncio has one number for how many it accepts at once and how many may queue."""
         await super().startup(sockets)
