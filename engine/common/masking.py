@@ -6,6 +6,7 @@ it is cut to length, so no part that passes it on needs to know of any secret.
 
 import json
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -56,9 +57,11 @@ def _replaced(text: str, secrets: Iterable[str]) -> str:
 def _spellings(secrets: Iterable[str]) -> list[str]:
     """Those known and these, also as a URL and as JSON would quote them. The longest come first,
     since one secret may hold another."""
-    found = set(_known)
-    for secret in secrets:
-        if len(secret) >= _SHORTEST:
-            escaped, in_url = json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace")
-            found |= {secret, in_url, escaped, escaped.replace("/", "\\/")}
+    found = set(_known).union(*(_quoted(each) for each in secrets if len(each) >= _SHORTEST))
     return sorted(found, key=lambda each: (-len(each), each))
+
+
+@lru_cache(64)  # A report asks again for each value on its page.
+def _quoted(secret: str) -> tuple[str, ...]:
+    escaped, in_url = json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace")
+    return secret, in_url, escaped, escaped.replace("/", "\\/")
