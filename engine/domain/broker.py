@@ -26,7 +26,7 @@ class Account:
     # Deposits less withdrawals since the previous reading. The last close above includes them.
     transferred_usd: Decimal = ZERO
     confirmed: bool = True  # False until the account's figures have first agreed with each other
-    doubted_usd: Decimal = ZERO  # the part of equity that the broker's own marks do not show
+    doubted_usd: Decimal = ZERO  # the part of equity that the broker's marks or cash do not show
 
     def buying_power_for(self, symbol: str) -> Decimal | None:
         return {

@@ -126,7 +126,8 @@ class Balances:
         else:
             read = self._later if before else self._first
             account = await read(reported, marks, correction_usd, holdings)
-            account = replace(account, doubted_usd=max(correction_usd, ZERO))
+            doubted_usd = max(correction_usd, ZERO) + max(-self._cash.unexplained_usd, ZERO)
+            account = replace(account, doubted_usd=doubted_usd)
             if before and undecided:  # After a restart, this estimate is all there is meanwhile.
                 self._keep(before)
                 account = replace(account, confirmed=False, transferred_usd=ZERO)

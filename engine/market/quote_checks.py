@@ -85,12 +85,16 @@ def left_behind(
     before: Mapping[str, float], after: Mapping[str, float], spots: tuple[float, float]
 ) -> list[str]:
     """The options that the underlying's move should have made jump, if none has followed it."""
-    shares = {
-        each.symbol: (after[each.symbol] - before[each.symbol]) / expected
+    expected = {
+        each.symbol: change
         for each in contracts_in(before)
-        if each.symbol in after and (expected := expected_jump(each, before[each.symbol], spots))
+        if each.symbol in after and (change := expected_jump(each, before[each.symbol], spots))
     }
-    return [] if any(share >= _FOLLOWED_SHARE for share in shares.values()) else list(shares)
+    # A small move can take most of an option's value, so only those that gain show a move's size.
+    gains = {symbol: change for symbol, change in expected.items() if change > 0}
+    expected = gains if len(gains) > 1 else expected
+    followed = any((after[s] - before[s]) / usd >= _FOLLOWED_SHARE for s, usd in expected.items())
+    return [] if followed else list(expected)
 
 
 def _fits_beside(leg: _Priced, other: _Priced, spot: float | None) -> bool:
@@ -169,19 +173,20 @@ class QuoteChecks:
             return False
         if self.doubted(symbol) and abs(quote.mid / first.mid - 1) <= _SPOT_JUMP_SHARE:
             return True
-        below = 0
+        # A wrong price still moves with the market, so a move alone does not clear it.
+        return all(self._count_below(symbol, float(each.mid)) > 1 for each in (first, quote))
+
+    def _count_below(self, symbol: str, spot: float) -> int:
+        """How many of its options are below their intrinsic value at this price."""
+        quote, below = self.believed[symbol], 0
         for option, contract in self._followed.get(symbol, {}).items():
             latest = self._latest.get(option)
             prices = [float(latest.ask)] if latest and quote.at - latest.at <= _RECENT else []
             # The broker's mark speaks for an option whose quote is missing, old or in doubt.
             if option in self._marks and (not prices or self.doubted(option)):
                 prices.append(self._marks[option])
-            # A wrong price still moves with the market, so a move alone does not clear it.
-            below += any(
-                all(_below_intrinsic(contract, each, float(spot.mid)) for spot in (first, quote))
-                for each in prices
-            )
-        return below > 1
+            below += any(_below_intrinsic(contract, each, spot) for each in prices)
+        return below
 
     def unmoved(self, option: str) -> bool:
         """Whether its underlying is where it was when the option was last quoted."""

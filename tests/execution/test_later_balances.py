@@ -323,3 +323,12 @@ async def test_cash_that_cannot_be_checked_hides_no_loss_on_the_same_holdings(tm
         a.broker.records = None
         a.quote("QQQ", 450)
         assert await a.read(qqq(100, 450), cash=55_000) == (95_000, 50_000, 100_000)
+
+
+@pytest.mark.parametrize(("cash", "doubted"), [(30_000, 20_000), (70_000, 0)])
+@virtual
+async def test_cash_that_the_broker_no_longer_shows_is_marked_as_doubted(tmp_path, cash, doubted):
+    async with readings(tmp_path) as a:
+        await a.read(qqq())
+        assert await a.read(qqq(), cash=cash) == UNCHANGED
+        assert a.account.doubted_usd == doubted

@@ -91,6 +91,18 @@ def test_quotes_outweigh_the_marks_only_if_they_have_followed_the_underlying(quo
     assert market.price("SPY") == price
 
 
+@pytest.mark.parametrize(("puts", "price"), [((8, 6), None), ((290, 285), 295)])
+def test_a_small_fall_that_takes_a_calls_value_does_not_bear_out_a_crash(puts, price):
+    market = Market()
+    market.quote({"SPY": 590, SHORT: 5.5, LONG: 4, CALL: 2})
+    market.mark({SHORT: 5.5, LONG: 4, CALL: 2})
+    prices = {SHORT: puts[0], LONG: puts[1], CALL: 0.5}
+    market.quote({"SPY": 295} | prices)
+    market.mark(prices)
+    market.feed._checks.believe("SPY")
+    assert market.price("SPY") == price
+
+
 @pytest.mark.parametrize(("ask", "believed"), [(3.9, True), (11, False)])
 def test_a_first_quote_far_from_its_mark_waits_five_minutes(ask, believed):
     market = Market()
@@ -102,6 +114,15 @@ def test_a_first_quote_far_from_its_mark_waits_five_minutes(ask, believed):
         market.quote({LONG: 1.8, SHORT: (2.5, ask), "SPY": 540})
         market.mark({SHORT: 2.5, LONG: 1.8})
         assert market.price(SHORT) == (2.5 + ask) / 2
+
+
+def test_a_wrong_first_price_is_not_cleared_by_one_that_is_wrong_the_other_way():
+    market, options = Market(), {SHORT: 5.5, LONG: 4, CALL: 8, "SPY260626C00595000": 6}
+    market.feed._checks.keep_only(frozenset(options) | {"SPY"})
+    market.quote(options | {"SPY": 660})
+    market.quote(options | {"SPY": 300})
+    market.feed._checks.believe("SPY")
+    assert market.price("SPY") is None
 
 
 def test_a_wrong_first_quote_gives_way_to_one_that_its_mark_bears_out():
