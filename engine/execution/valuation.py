@@ -25,7 +25,7 @@ from engine.domain.legs import CENT, ZERO, Leg, Side, contracts_in, describe
 from engine.domain.payoff import payoff_of
 from engine.execution.book import PositionBook
 from engine.ledger.journal import Journal
-from engine.market.quote_checks import expected_jump
+from engine.market.option_moves import expected_jump
 
 # A jump that nothing else confirms is believed once it has lasted this long.
 _DOUBT = timedelta(minutes=15)

@@ -12,7 +12,8 @@ from decimal import Decimal
 from engine.domain.contract import Right, underlying_of
 from engine.domain.legs import contracts_in
 from engine.domain.market import Quote
-from engine.market.quote_checks import LONGEST_DOUBT, QuoteChecks, is_jump, left_behind
+from engine.market.option_moves import is_jump, left_behind
+from engine.market.quote_checks import LONGEST_DOUBT, QuoteChecks
 
 _LARGE_MOVE_SHARE = 0.02
 _CURRENT = timedelta(seconds=10)

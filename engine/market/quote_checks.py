@@ -10,30 +10,28 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-import numpy as np
-
 from engine.domain.contract import Contract, Right, contract_of, underlying_of
 from engine.domain.legs import contracts_in
 from engine.domain.market import Quote
-from engine.pricing import black
+from engine.market.option_moves import (
+    JUMP_USD,
+    below_intrinsic,
+    fits_beside,
+    ignores,
+    jump_of,
+    jump_to,
+    left_behind,
+)
 
-# A change in an option's mid is a jump above this many dollars, plus this share of the mid.
-_JUMP_USD, _JUMP_SHARE = 0.10, 0.10
 _SPOT_JUMP_SHARE = 0.005
-_FOLLOWED_SHARE = 0.5  # of an option's expected change, since volatility moves it too
 _RECENT = timedelta(seconds=10)
 _GAP = timedelta(seconds=60)
 _OVERNIGHT = timedelta(hours=12)
 _SPOTS_KEPT = 18  # one for each such period, since an option's quotes can lag its underlying's
 # Volatility can move one option while nothing else moves, so a lasting jump is believed in the end.
 LONGEST_DOUBT = timedelta(minutes=5)
-# How far skew can take a vertical from its value at one volatility, as a share of its width.
-_SKEW_SHARE = 0.2
-_NOISE_SHARE = 0.04  # of the dearer leg's price
 # An option that is not being quoted keeps its price while the underlying has moved less than this.
 _STILL_SHARE = 0.0025
-
-_Priced = tuple[Contract, Quote]
 
 
 class _SpotJump(NamedTuple):
@@ -41,81 +39,6 @@ class _SpotJump(NamedTuple):
     at: datetime
     options: dict[str, Quote]  # as they were quoted before it
     denied_at: datetime | None = None  # when the broker's marks last contradicted it
-
-
-def _jump(before: Quote, after: Quote) -> float:
-    """The change in the mid, or zero if it is no more than noise and drift."""
-    return _jump_to(before, float(after.mid))
-
-
-def _jump_to(before: Quote, price: float) -> float:
-    return price - float(before.mid) if is_jump(float(before.mid), price) else 0.0
-
-
-def is_jump(before: float, after: float, slack_usd: float = 0) -> bool:
-    """Whether a change in an option's price is more than noise and drift."""
-    return abs(after - before) > _JUMP_USD + _JUMP_SHARE * before + slack_usd
-
-
-def _intrinsic(contract: Contract, spot: float) -> float:
-    return max((spot - float(contract.strike)) * (1 if contract.right is Right.CALL else -1), 0)
-
-
-def _below_intrinsic(contract: Contract, price: float, spot: float) -> bool:
-    return price * (1 + _JUMP_SHARE) + _JUMP_USD < _intrinsic(contract, spot)
-
-
-def _ignores(contract: Contract, before: Quote, after: Quote, spots: tuple[float, float]) -> bool:
-    """Whether an option has stood still, when the underlying's move should have made it jump."""
-    if _jump(before, after) or _below_intrinsic(contract, float(before.ask), spots[0]):
-        return False
-    return bool(expected_jump(contract, float(before.mid), spots))
-
-
-def expected_jump(contract: Contract, price: float, spots: tuple[float, float]) -> float:
-    """The change that the underlying's move should make in an option's price, if it is large."""
-    strike = np.array([float(contract.strike)])
-    time_value = np.array([max(price - _intrinsic(contract, spots[0]), 0.01)])
-    deviation = black.rough_deviation(time_value, spots[0], strike)
-    then, now = (black.price(s, strike, deviation, contract.right is Right.CALL)[0] for s in spots)
-    return float(now - then) if abs(now - then) > 2 * (_JUMP_USD + _JUMP_SHARE * price) else 0.0
-
-
-def left_behind(
-    before: Mapping[str, float], after: Mapping[str, float], spots: tuple[float, float]
-) -> list[str]:
-    """The options that the underlying's move should have made jump, if none has followed it."""
-    expected = {
-        each.symbol: change
-        for each in contracts_in(before)
-        if each.symbol in after and (change := expected_jump(each, before[each.symbol], spots))
-    }
-    # A small move can take most of an option's value, so only those that gain show a move's size.
-    gains = {symbol: change for symbol, change in expected.items() if change > 0}
-    expected = gains if len(gains) > 1 else expected
-    followed = any((after[s] - before[s]) / usd >= _FOLLOWED_SHARE for s, usd in expected.items())
-    return [] if followed else list(expected)
-
-
-def _fits_beside(leg: _Priced, other: _Priced, spot: float | None) -> bool:
-    """Whether an option's price can be that far from another's of its expiry and right.
-
-    A vertical's value hardly depends on volatility, so the other's own gives it closely enough.
-    """
-    call = leg[0].right is Right.CALL
-    strikes = np.array([float(contract.strike) for contract, _ in (leg, other)])
-    mid, other_mid = float(leg[1].mid), float(other[1].mid)
-    widest = (strikes[1] - strikes[0]) * (1 if call else -1)
-    least, most = sorted((0, widest))
-    # If the other is below its intrinsic value, it may be the underlying's price that is wrong.
-    if spot and not _below_intrinsic(other[0], float(other[1].ask), spot):
-        time_value = np.array([other_mid - _intrinsic(other[0], spot)])
-        deviation = black.rough_deviation(time_value, spot, strikes[1:])
-        own, others = black.price(spot, strikes, deviation, call)
-        skew = _SKEW_SHARE * abs(widest)
-        least, most = max(own - others - skew, least), min(own - others + skew, most)
-    slack = _JUMP_USD + _NOISE_SHARE * max(mid, other_mid) + float(min(leg[1].gap, other[1].gap))
-    return bool(least - slack <= mid - other_mid <= most + slack)
 
 
 class QuoteChecks:
@@ -185,7 +108,7 @@ class QuoteChecks:
             # The broker's mark speaks for an option whose quote is missing, old or in doubt.
             if option in self._marks and (not prices or self.doubted(option)):
                 prices.append(self._marks[option])
-            below += any(_below_intrinsic(contract, each, spot) for each in prices)
+            below += any(below_intrinsic(contract, each, spot) for each in prices)
         return below
 
     def unmoved(self, option: str) -> bool:
@@ -207,7 +130,7 @@ class QuoteChecks:
         self._contradicted.clear()
         before, self._latest[symbol] = self._latest.get(symbol), quote
         underlying, contract = underlying_of(symbol), contract_of(symbol)
-        jump = _jump(before, quote) if before and contract else 0
+        jump = jump_of(before, quote) if before and contract else 0
         if contract:
             self._options[underlying][symbol] = contract
             if before and (spot := self.believed.get(underlying)) and before.at - spot.at <= _GAP:
@@ -232,10 +155,10 @@ class QuoteChecks:
             quote = self._latest[symbol]
             spot = float(quote.mid)
             agreeing = [
-                not _below_intrinsic(self._contract(each), marks[each], spot)
-                and bool(_jump_to(self._latest[each], marks[each]))
+                not below_intrinsic(self._contract(each), marks[each], spot)
+                and bool(jump_to(self._latest[each], marks[each]))
                 # It must be the mark that has moved, and not the option's quote.
-                and bool(_jump_to(jump.options.get(each, self._latest[each]), marks[each]))
+                and bool(jump_to(jump.options.get(each, self._latest[each]), marks[each]))
                 for each in self._ignoring(symbol, jump)
                 if each in marks
             ]
@@ -298,7 +221,7 @@ class QuoteChecks:
         quote, options = self._latest[symbol], self._options.get(symbol, {})
         spots, latest = (float(jump.earlier.mid), float(quote.mid)), self._latest
         ignoring = [
-            o for o in options if _below_intrinsic(options[o], float(latest[o].ask), spots[1])
+            o for o in options if below_intrinsic(options[o], float(latest[o].ask), spots[1])
         ]
         lasting = quote.at - jump.at >= LONGEST_DOUBT
         jumped = (self._jumps[each][1] for each in options if each in self._jumps)
@@ -309,7 +232,7 @@ class QuoteChecks:
             ignoring += [
                 each
                 for each, before in jump.options.items()
-                if each in options and _ignores(options[each], before, latest[each], spots)
+                if each in options and ignores(options[each], before, latest[each], spots)
             ]
         if jump.denied_at and not lasting:  # Some other move does not bear out the one denied.
             then = {each: float(before.mid) for each, before in jump.options.items()}
@@ -321,7 +244,7 @@ class QuoteChecks:
         underlying = self.believed.get(underlying_of(symbol))
         spot = float(underlying.mid) if underlying else None
         # A quote from before the open had no current price of the underlying to be judged by.
-        if believed is None or _jump(believed, quote) or quote.at - believed.at > _OVERNIGHT:
+        if believed is None or jump_of(believed, quote) or quote.at - believed.at > _OVERNIGHT:
             lag = quote.at - underlying.at if underlying else timedelta.max
             if not self._borne_out(symbol, spot, lag):
                 return False
@@ -382,20 +305,20 @@ class QuoteChecks:
     def _fits(self, symbol: str, neighbour: str, spot: float | None) -> bool:
         if not neighbour:  # Only its mark can say whether it or its underlying is the wrong one.
             contract, mark = self._contract(symbol), self._marks.get(symbol)
-            cheap = spot and _below_intrinsic(contract, float(self._latest[symbol].ask), spot)
-            return not (cheap and spot and mark) or _below_intrinsic(contract, mark, spot)
+            cheap = spot and below_intrinsic(contract, float(self._latest[symbol].ask), spot)
+            return not (cheap and spot and mark) or below_intrinsic(contract, mark, spot)
         leg, other = ((self._contract(each), self._latest[each]) for each in (symbol, neighbour))
-        return _fits_beside(leg, other, spot)
+        return fits_beside(leg, other, spot)
 
     def _explained(self, symbol: str, believed: Quote, spot: float | None) -> bool:
         """Whether its mark, the underlying's move or another option's jump accounts for its own."""
-        underlying, change = underlying_of(symbol), _jump(believed, self._latest[symbol])
-        if (mark := self._marks.get(symbol)) and not _jump_to(self._latest[symbol], mark):
+        underlying, change = underlying_of(symbol), jump_of(believed, self._latest[symbol])
+        if (mark := self._marks.get(symbol)) and not jump_to(self._latest[symbol], mark):
             return True
         if spot:
             earlier = [float(each.mid) for each in self._spots[underlying]]
             moved = max(abs(spot - each) for each in (self._spot_then.get(symbol, spot), *earlier))
-            if abs(change) <= moved + _JUMP_USD:
+            if abs(change) <= moved + JUMP_USD:
                 return True
         others = (self._jumps.get(each) for each in self._options[underlying] if each != symbol)
         return any(jump * change > 0 and at >= believed.at for jump, at in filter(None, others))
