@@ -55,8 +55,9 @@ class CashCheck:
         on_record = abs(change_usd - sum(each.cash_usd for each in new)) <= tolerance_usd
         gain_usd, gap_usd = cash_usd + held_usd - before.equity_usd, change_usd - borne_usd
         # An estimate gives way to records that add up, or to fills that cannot be read yet, if the
-        # broker's cash also leaves equity nearer the last.
-        explicable = on_record or (activities is None and not same_quantities(marks, before.held))
+        # broker's cash also leaves equity nearer the last. It also does if equity has not moved.
+        unsure = activities is None or abs(gain_usd) <= tolerance_usd
+        explicable = on_record or (unsure and not same_quantities(marks, before.held))
         if explicable and not earlier_gap_usd and abs(gain_usd) < abs(gain_usd - gap_usd) / 2:
             gap_usd = ZERO
         if abs(gap_usd) > tolerance_usd:

@@ -8,7 +8,7 @@ from engine.domain.broker import Activity, Holding
 from engine.domain.contract import SHARES_PER_CONTRACT, Contract, Right, contract_of, underlying_of
 from engine.domain.instrument import instrument_of
 from engine.domain.legs import ZERO, contracts_in
-from engine.domain.split import USUAL_RATIOS, adjusted_contract
+from engine.domain.split import USUAL_RATIOS, adjusted_contract, stock_behind
 from engine.execution.valuation import Prices, Valued
 
 _FEES_USD = 5  # Fees can be charged before they are on record.
@@ -57,13 +57,7 @@ def explained_cash(
     may or may not be part of this change, unless the holdings show that they are.
     """
     fills = [each for each in activities if each.qty]
-    settlements = [
-        Activity(each.id, each.cash_usd, False, *each.settled)
-        for each in activities
-        if each.settled
-    ]
-    if settlements:
-        fills = min(fills, fills + settlements, key=lambda f: _count(_changes(f, before, after)))
+    fills += _settlements(activities, fills, before, after)
     filled_usd, moved_usd = sum((each.cash_usd for each in fills), ZERO), transfers_usd(activities)
     other_usd = sum((each.cash_usd for each in activities), ZERO) - filled_usd - moved_usd
     if moved_usd and abs(filled_usd + moved_usd + other_usd - change_usd) < _FEES_USD:
@@ -75,6 +69,19 @@ def explained_cash(
         for known_usd in (filled_usd + transfer_usd + other_usd, filled_usd + transfer_usd)
     ]
     return min(candidates, key=lambda each: abs(each[0] - change_usd))
+
+
+def _settlements(
+    activities: Sequence[Activity],
+    fills: Sequence[Activity],
+    before: Mapping[str, Valued],
+    after: Mapping[str, Valued],
+) -> list[Activity]:
+    """The expiries and assignments, as fills, of each stock whose changes they wholly explain."""
+    rows = [Activity(a.id, a.cash_usd, False, *a.settled) for a in activities if a.settled]
+    left = _changes([*fills, *rows], before, after) if rows else {}
+    unexplained = {stock_behind(symbol) for symbol in _whole(left)}
+    return [each for each in rows if stock_behind(each.symbol) not in unexplained]
 
 
 def _after_split(
@@ -107,15 +114,15 @@ def _after_split(
     return left
 
 
-def _count(changes: _Changes) -> int:
+def _whole(changes: _Changes) -> list[str]:
     """A split pays cash for a part of a share, so such a change is left out."""
-    return sum(abs(qty) >= 1 for qty in changes.values())
+    return [symbol for symbol, qty in changes.items() if abs(qty) >= 1]
 
 
 def _unexplained(changes: _Changes) -> int:
     """How many of them no assignment accounts for."""
     _take_assignments(left := dict(changes))
-    return _count(left)
+    return len(_whole(left))
 
 
 def _take_assignments(changes: _Changes) -> tuple[Decimal, Decimal]:

@@ -63,7 +63,8 @@ class QuoteFeed:
         disputed = self._checks.doubted(underlying)
         self._announce(self._checks.take(symbol, quote) if quote != known else ())
         newly_disputed = not disputed and self._checks.doubted(underlying)
-        if newly_disputed or self._marks.wants_marks(symbol):
+        # Until the first reading, as when a start is held up, nothing could contradict a quote.
+        if newly_disputed or not self.mark_readings or self._marks.wants_marks(symbol):
             for listener in self.dispute_listeners:
                 listener()
         return True

@@ -64,6 +64,12 @@ def test_a_small_change_needs_no_record_and_a_larger_one_is_doubted_until_it_goe
     assert checked(50_000, before=DOUBTING, gap=-5000) == (LAST, 50_000, 0, 0)
 
 
+def test_cash_that_leaves_equity_where_it_was_outweighs_an_estimate_from_changed_holdings():
+    sale = [fill("QQQ", -40, 26_000)]
+    assert checked(70_200, FEWER, sale) == kept(70_200, FEWER, ("fill",))
+    assert checked(70_201, FEWER, sale)[-1] == -5799
+
+
 def test_a_transfer_is_counted_once_and_only_when_the_cash_includes_it():
     records, both = (dividend(300), deposit(5000)), ("dividend", "deposit")
     assert checked(50_300, records=records) == kept(50_300, seen=("dividend",))

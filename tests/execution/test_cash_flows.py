@@ -107,6 +107,14 @@ def test_the_late_record_of_an_assignment_that_was_already_seen_need_move_no_cas
     assert span_usd(shares(100, 596), shares(100, 596), *records) == (-59_500, 0)
 
 
+def test_each_stocks_records_are_judged_apart():
+    before = shares(100, 596) | held(510, (QQQ_PUT, -1, 2))
+    after = shares(100, 596) | held(490, ("QQQ", 100, 490))
+    earlier = settlement(SHORT, 1), settlement("SPY", 100, -59_500)
+    new = settlement(QQQ_PUT, 1), settlement("QQQ", 100, -50_000)
+    assert span_usd(before, after, *earlier, *new) == (-109_500, -50_000)
+
+
 def test_fills_alone_explain_exactly_their_own_cash():
     bought = [fill("SPY", 10, 600)]
     assert explained_cash(Decimal(-6002), bought, shares(5, 600), shares(15, 600)) == (-6000, 0)

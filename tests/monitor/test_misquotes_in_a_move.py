@@ -27,10 +27,12 @@ POLICY = policy_of()
 class Market:
     """A feed that is given its quotes and marks by hand, five seconds apart."""
 
-    def __init__(self):
+    def __init__(self, read=True):
         self.now, self.reads = START, []
         self.feed = QuoteFeed(SimpleNamespace(now=lambda: self.now), lambda: POLICY, None)
         self.feed.dispute_listeners.append(lambda: self.reads.append(self.now))
+        if read:
+            self.mark({})
 
     def quote(self, prices):
         self.now += timedelta(seconds=5)
@@ -123,6 +125,14 @@ def test_a_wrong_first_price_is_not_cleared_by_one_that_is_wrong_the_other_way()
     market.quote(options | {"SPY": 300})
     market.feed._checks.believe("SPY")
     assert market.price("SPY") is None
+
+
+def test_quotes_ask_for_the_marks_until_those_have_been_read_once():
+    market = Market(read=False)
+    market.quote({"SPY": 600})
+    market.mark({"SPY": 600})
+    market.quote({"SPY": 600})
+    assert len(market.reads) == 1
 
 
 def test_a_wrong_first_quote_gives_way_to_one_that_its_mark_bears_out():
