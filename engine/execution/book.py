@@ -73,11 +73,16 @@ class PositionBook:
         self.listeners: list[Callable[[Position | None, Position], None]] = []
 
     async def load(self) -> None:
+        self.open.update({each.id: each for each in await self._ledger.read.open_positions()})
+
+    async def load_closed(self) -> None:
+        """Those that a cooldown may depend on."""
         since = self._clock.now() - _LONGEST_COOLDOWN
         positions = await self._ledger.read.positions_since(since)
         for position in sorted(positions, key=lambda each: each.id):
-            (self._closed if position.closed_at else self.open)[position.id] = position
-            self._keep_if_spot(position)
+            if position.closed_at:
+                self._closed[position.id] = position
+                self._keep_if_spot(position)
 
     def _keep_if_spot(self, position: Position) -> None:
         if position.asset and position.closed_at and position.ever_held:

@@ -12,6 +12,7 @@ from engine.domain.event import LATCH_OFF, LATCH_ON
 from engine.domain.scope import Scope
 from engine.domain.structure import Structure
 from engine.ledger.codec import storable
+from engine.ledger.database import LedgerError
 from engine.ledger.journal import Journal
 from engine.ledger.ledger import Ledger
 
@@ -41,15 +42,19 @@ class Latches:
         self.listeners: list[Callable[[Latch, bool], None]] = []
 
     async def load(self) -> None:
-        stored = await self._ledger.read.state("latches", dict[Latch, str])
-        self._reasons = stored or {}
-        self.scopes = await self._ledger.read.state("shadow scopes", tuple[Scope, ...]) or ()
-        self._denials = await self._ledger.read.state("denials", list[_Denial]) or []
+        try:
+            stored = await self._ledger.read.state("latches", dict[Latch, str])
+            self._reasons = stored or {}
+            self.scopes = await self._ledger.read.state("shadow scopes", tuple[Scope, ...]) or ()
+        except LedgerError:
+            self.set("shadow", "the ledger no longer says what was in shadow mode")
+            raise
         if self._shadow:
             self.set("shadow", "POUNCE_SHADOW is true")
         elif stored is None and self._shadow is None:
             self.set("shadow", "a new account starts in shadow mode; `shadow off` ends it")
         self._ledger.save_state("latches", self._reasons)
+        self._denials = await self._ledger.read.state("denials", list[_Denial]) or []
 
     def read(self) -> dict[Latch, str]:
         """Those that are set, and why. The kill switch is read from its file each time."""

@@ -21,6 +21,13 @@ def stamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds")
 
 
+def moment_of(text: str) -> datetime:
+    """The time of a stamp. Raises ValueError if it is damaged."""
+    if not text.endswith("+00:00"):
+        raise ValueError(f"{text!a:.40} is not a time")
+    return datetime.fromisoformat(text)
+
+
 def to_json(value: object) -> str:
     """The hook, here and in `pack`, is for numpy's floats, which msgspec does not know."""
     return msgspec.json.encode(to_stored(value), enc_hook=float).decode()

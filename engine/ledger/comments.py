@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from engine.ledger.codec import moment_of
 from engine.ledger.tables import Tables
 
 
@@ -15,12 +16,12 @@ class Comment(NamedTuple):
 
 async def read_comments(read: Tables, position: int | None = None) -> list[Comment]:
     """Those on one position or on all, oldest first."""
-    rows = await read.rows(
+    return await read.parsed(
+        lambda row: Comment(row[0], moment_of(row[1]), *row[2:]),
         "SELECT position, at, author, text FROM comments "
         "WHERE position = ifnull(?, position) ORDER BY id",
         position,
     )
-    return [Comment(id, datetime.fromisoformat(at), *rest) for id, at, *rest in rows]
 
 
 async def has_position(read: Tables, id: int) -> bool:

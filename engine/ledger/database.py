@@ -88,7 +88,18 @@ def explain(path: Path, error: Exception) -> LedgerError:
             "It is damaged and has been left as it is. Restore a copy, or begin a new history with "
             "`pounce-console account reset`."
         )
-    return kind(f"The ledger file cannot be used: {error}. {fix} ({path})")
+    return kind(f"The ledger file cannot be used: {error!s:.200}. {fix} ({path})")
+
+
+async def failures_of(*loads: Callable[[], Awaitable[None]]) -> list[LedgerError]:
+    """Run each, so that a row that one cannot read holds up no other."""
+    failures = []
+    for load in loads:
+        try:
+            await load()
+        except LedgerError as error:
+            failures.append(error)
+    return failures
 
 
 async def format_of(db: Connection, path: Path) -> int:

@@ -94,7 +94,8 @@ class SlippageWeek(NamedTuple):
 
 async def last_day(read: Tables) -> date | None:
     [(day,)] = await read.rows("SELECT max(day) FROM standings")
-    return date.fromisoformat(day) if day else None
+    with read.explained():
+        return date.fromisoformat(day) if day else None
 
 
 async def lanes(read: Tables) -> list[str]:

@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
+
+from msgspec import Meta, convert
 
 from engine.domain.calendar import NEW_YORK
 from engine.domain.decision import DOCTOR, Decision, DecisionSummary, Status
@@ -13,7 +15,7 @@ from engine.domain.position import Position
 from engine.domain.spot import PastDecision
 from engine.domain.usage import Cap, Usage
 from engine.ledger import format_1
-from engine.ledger.codec import stamp, unpack
+from engine.ledger.codec import moment_of, stamp, unpack
 from engine.ledger.tables import Tables
 
 T = TypeVar("T")
@@ -42,7 +44,11 @@ class LogRow:
 
 
 def log_row_of(row: Any) -> LogRow:
-    return LogRow(row[0], datetime.fromisoformat(row[1]), *row[2:])
+    return LogRow(row[0], moment_of(row[1]), *row[2:])
+
+
+def mark_of(row: Any) -> tuple[datetime, float]:
+    return moment_of(row[0]), row[1]
 
 
 class Reader(Tables):
@@ -57,12 +63,13 @@ class Reader(Tables):
 
     async def last_written(self) -> datetime | None:
         """The last moment at which an engine is known to have run."""
-        rows = await self.rows(
+        moments = await self.parsed(
+            lambda row: convert(row[0], Annotated[datetime, Meta(tz=True)]),
             "SELECT at FROM events WHERE id = (SELECT max(id) FROM events) "
             "UNION SELECT json_extract(body, '$.at') FROM state "
-            "WHERE key IN ('last known', 'watched')"
+            "WHERE key IN ('last known', 'watched')",
         )
-        return max((datetime.fromisoformat(at) for (at,) in rows), default=None)
+        return max(moments, default=None)
 
     async def id_before(self, table: Literal["log", "events"], moment: datetime) -> int:
         """An id a little before any row of that time. Times have no index, so it bisects."""
@@ -132,7 +139,9 @@ class Reader(Tables):
     async def policy(self, decision: int) -> str:
         """The policy that was in force for a decision, as JSON."""
         sql = "SELECT policies.body FROM decisions JOIN policies ON digest = policy WHERE id = ?"
-        [(body,)] = await self.rows(sql, decision)
+        rows = await self.rows(sql, decision)
+        with self.explained():
+            [(body,)] = rows
         return str(body)
 
     async def market(self, decision: int) -> Market | None:
@@ -165,18 +174,18 @@ class Reader(Tables):
             condition, bounds = await self._on(day, key)
             where.append(condition)
             parameters += bounds
-        rows = await self.rows(
+        return await self.parsed(
+            log_row_of,
             f"SELECT log.* FROM {source} WHERE {' AND '.join([*where, f'{key} < ?'])} "
             f"ORDER BY {key} DESC LIMIT ?",
             *parameters,
             before or NEWEST,
             limit,
         )
-        return [log_row_of(row) for row in rows]
 
     async def log_rows(self, ids: list[int]) -> dict[int, LogRow]:
         sql = "SELECT * FROM log WHERE id IN (SELECT value FROM json_each(?))"
-        return {row[0]: log_row_of(row) for row in await self.rows(sql, str(ids))}
+        return {row.id: row for row in await self.parsed(log_row_of, sql, str(ids))}
 
     async def outcomes_on(self, day: date) -> list[tuple[LogRow, int]]:
         """For each lane and status, the day's last decision and how many there were."""
@@ -188,7 +197,8 @@ class Reader(Tables):
 
     async def recent_decisions(self, lane: str, symbol: str) -> tuple[PastDecision, ...]:
         """A lane's latest on one symbol, which begins each title. Newest first, and no dry runs."""
-        rows = await self.rows(
+        past = await self.parsed(
+            lambda row: PastDecision(moment_of(row[0]), *row[1:]),
             "SELECT at, title, status, reason, proposer FROM log "
             "WHERE lane = ? AND id > (SELECT max(id) FROM log) - ? AND instr(title, ?) = 1 "
             "AND status != ? ORDER BY id DESC LIMIT ?",
@@ -198,11 +208,11 @@ class Reader(Tables):
             Status.DRY_RUN,
             _MOST_RECENT,
         )
-        return tuple(PastDecision(datetime.fromisoformat(at), *rest) for at, *rest in rows)
+        return tuple(past)
 
     async def _events(self, where: str, *parameters: object) -> list[Event]:
-        rows = await self.rows(f"SELECT * FROM events WHERE {where}", *parameters)
-        return [Event(row[0], datetime.fromisoformat(row[1]), *row[2:]) for row in rows]
+        sql = f"SELECT * FROM events WHERE {where}"
+        return await self.parsed(lambda x: Event(x[0], moment_of(x[1]), *x[2:]), sql, *parameters)
 
     async def timeline(self, subject: int, limit: int = NEWEST) -> list[Event]:
         """Its latest events, oldest first."""
@@ -246,12 +256,12 @@ class Reader(Tables):
 
     async def usage(self, days: int) -> list[Usage]:
         """Model use on the latest days on which a model was asked, newest first."""
-        rows = await self.rows(
+        return await self.parsed(
+            lambda row: Usage(date.fromisoformat(row[0]), *row[1:]),
             "SELECT * FROM usage WHERE day IN "
             "(SELECT DISTINCT day FROM usage ORDER BY day DESC LIMIT ?) ORDER BY day DESC, role",
             days,
         )
-        return [Usage(date.fromisoformat(row[0]), *row[1:]) for row in rows]
 
     async def caps(self) -> list[Cap]:
         """The caps on model use, as the engine last stored them."""
@@ -260,10 +270,8 @@ class Reader(Tables):
 
     async def marks(self, position: int, limit: int) -> list[tuple[datetime, float]]:
         """A position's latest marks, oldest first."""
-        rows = await self.rows(
-            "SELECT at, usd FROM marks WHERE position = ? ORDER BY at DESC LIMIT ?", position, limit
-        )
-        return [(datetime.fromisoformat(at), usd) for at, usd in reversed(rows)]
+        sql = "SELECT at, usd FROM marks WHERE position = ? ORDER BY at DESC LIMIT ?"
+        return (await self.parsed(mark_of, sql, position, limit))[::-1]
 
 
 def search_words(search: str) -> list[str]:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from engine.domain.research import STALE_AFTER, Change, Digest, Note, SentimentReading
-from engine.ledger.codec import stamp, to_json
+from engine.ledger.codec import moment_of, stamp, to_json
 from engine.ledger.ledger import Ledger
 from engine.ledger.reader import NEWEST, Reader, search_words
 
@@ -50,10 +50,14 @@ def add_reading(ledger: Ledger, reading: SentimentReading) -> None:
 
 def _note(row: Any) -> Note:
     id, added_at, authored_at, author, title, body, source, disputes, *lists, change = row
-    added, authored = map(datetime.fromisoformat, (added_at, authored_at))
+    added, authored = map(moment_of, (added_at, authored_at))
     tags, symbols, classes = (tuple(words.split()) for words in lists)
     note = Note(id, added, authored, author, title, body, source, disputes, tags, symbols, classes)
     return replace(note, pinned=change == "pin", retired=change == "retire")
+
+
+def _dated_note(row: Any) -> tuple[datetime, Note]:
+    return moment_of(row[0]), _note(row[1:])
 
 
 class ResearchStore:
@@ -66,7 +70,7 @@ class ResearchStore:
         return await self._read.bodies(kind, f"SELECT body FROM {source}", *parameters)
 
     async def _notes(self, where: str, *parameters: object) -> list[Note]:
-        return list(map(_note, await self._read.rows(f"{_NOTES} WHERE {where}", *parameters)))
+        return await self._read.parsed(_note, f"{_NOTES} WHERE {where}", *parameters)
 
     async def note(self, id: int) -> Note | None:
         return next(iter(await self._notes("id = ?", id)), None)
@@ -93,6 +97,12 @@ class ResearchStore:
         source = "readings WHERE symbol = ifnull(?, symbol) AND id < ? ORDER BY id DESC LIMIT ?"
         return await self._bodies(SentimentReading, source, symbol, before or NEWEST, limit)
 
+    async def last_ids(self) -> tuple[int, int]:
+        """Those of the newest note and the newest reading."""
+        sql = "SELECT (SELECT max(id) FROM notes), (SELECT max(id) FROM readings)"
+        [(note, reading)] = await self._read.rows(sql)
+        return note or 0, reading or 0
+
     async def current(self, now: datetime) -> list[Record]:
         """The live notes, the last day's and the newest; each subject's newest digest; and each
         symbol's newest score and newest failure."""
@@ -113,13 +123,17 @@ class ResearchStore:
 
     async def history(self) -> list[tuple[datetime, Record]]:
         """Every record as it stood from each moment on, oldest first."""
-        added = await self._read.rows("SELECT added_at, *, '' FROM notes ORDER BY id")
-        changed = await self._read.rows(
+        added = await self._read.parsed(
+            _dated_note, "SELECT added_at, *, '' FROM notes ORDER BY id"
+        )
+        changed = await self._read.parsed(
+            _dated_note,
             "SELECT at, notes.*, change FROM note_changes JOIN notes ON notes.id = note "
-            "ORDER BY note_changes.id"
+            "ORDER BY note_changes.id",
         )
         records: list[tuple[datetime, Record]] = [
-            *((datetime.fromisoformat(at), _note(row)) for at, *row in (*added, *changed)),
+            *added,
+            *changed,
             *((each.at, each) for each in await self._bodies(Digest, "digests ORDER BY id")),
             *(
                 (each.at, each)

@@ -2,7 +2,7 @@
 
 import sqlite3
 import zlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -34,15 +34,19 @@ class Tables:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, *UNDECODABLE, zlib.error) as error:
+        except (sqlite3.Error, *UNDECODABLE, zlib.error, ValueError, KeyError) as error:
             raise explain(self._path, error) from error
 
     async def rows(self, sql: str, *parameters: object) -> list[Any]:
         with self.explained():
             return list(await self._db.execute_fetchall(sql, parameters))
 
-    async def bodies(self, kind: type[T], sql: str, *parameters: object) -> list[T]:
-        """Decode the one JSON column that a query selects."""
+    async def parsed(self, make: Callable[[Any], T], sql: str, *parameters: object) -> list[T]:
+        """Make a value of each row that a query selects."""
         rows = await self.rows(sql, *parameters)
         with self.explained():
-            return [from_json(body, kind) for (body,) in rows]
+            return list(map(make, rows))
+
+    async def bodies(self, kind: type[T], sql: str, *parameters: object) -> list[T]:
+        """Decode the one JSON column that a query selects."""
+        return await self.parsed(lambda row: from_json(row[0], kind), sql, *parameters)

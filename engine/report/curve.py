@@ -9,7 +9,7 @@ from datetime import datetime
 from engine.api.views import Point, Sample
 from engine.common.figures import money, new_york
 from engine.ledger.codec import stamp
-from engine.ledger.reader import EQUITY, Reader
+from engine.ledger.reader import EQUITY, Reader, mark_of
 
 MOST_POINTS = 1500
 _LEAST_SPAN = 0.002  # of equity, so that a move of a few dollars looks as small as it is
@@ -46,17 +46,18 @@ async def read_curve(read: Reader) -> Curve | None:
 
 async def _evenly(read: Reader, last: datetime) -> list[Sample]:
     """The first mark from each of some moments. One seek apiece, however many marks there are."""
-    [(start,)] = await read.rows("SELECT min(at) FROM marks WHERE position = ?", EQUITY)
-    span, steps = last - datetime.fromisoformat(start), MOST_POINTS - 1
+    sql = "SELECT min(at), usd FROM marks WHERE position = ?"
+    [(start, _)] = await read.parsed(mark_of, sql, EQUITY)
+    span, steps = last - start, MOST_POINTS - 1
     moments = [stamp(last - span * (n / steps)) for n in range(steps)]
-    rows = await read.rows(
+    return await read.parsed(
+        mark_of,
         "SELECT at, usd FROM marks WHERE position = ?1 AND at IN (SELECT "
         "(SELECT min(at) FROM marks WHERE position = ?1 AND at >= value) FROM json_each(?2)) "
         "ORDER BY at",
         EQUITY,
-        json.dumps([start, *moments]),
+        json.dumps([stamp(start), *moments]),
     )
-    return [(datetime.fromisoformat(at), usd) for at, usd in rows]
 
 
 def equity_chart(curves: Sequence[Sequence[float]], times: Sequence[datetime]) -> Chart:

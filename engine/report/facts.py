@@ -129,7 +129,8 @@ async def _latest(
         json.dumps(list(statuses)),
         limit,
     )
-    return tuple(map(log_row_of, rows))
+    with read.explained():
+        return tuple(map(log_row_of, rows))
 
 
 async def _funnels(read: Reader, after: int) -> dict[str, tuple[Stage, ...]]:

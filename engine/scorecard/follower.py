@@ -181,7 +181,8 @@ class Follower:
             snapshot = self._snapshot(trade.position, quotes)
             if snapshot.position is not trade.position:
                 self._trades.keep(trade := replace(trade, position=snapshot.position))
-            if (exit := snapshot.position.closing) and snapshot.total_pnl_usd is not None:
+            exit = snapshot.position.closing
+            if exit and snapshot.units and snapshot.total_pnl_usd is not None:
                 self._exit(trade, exit, snapshot.total_pnl_usd / snapshot.units, quotes)
 
     def _enter(self, trade: FollowedTrade, quotes: dict[str, Quote]) -> None:

@@ -22,7 +22,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from engine.common.errors import BadInput, PounceError
+from engine.common.errors import UNDECODABLE, BadInput, PounceError
 from engine.domain.limit_types import lane_name
 from engine.domain.policy import SHIPPED
 from engine.domain.signal import Candles, Signal, Timeframe, WatchRow
@@ -85,15 +85,18 @@ def _run(source: str, file: str, series: Sequence[Candles]) -> PluginReply:
             start_new_session=True,  # Ctrl-C is for the engine, and is no fault of the plugin's.
         )
         said = msgspec.json.decode(done.stdout or b'{"problem": "it exited"}')
-        if "problem" in said:
-            raise PluginFailed(f"{said['problem'].rstrip('.')}.")
-        return msgspec.convert(said, PluginReply)
+        if isinstance(said, dict) and "problem" in said:
+            raise PluginFailed(f"{said['problem']!s:.300}".rstrip(".") + ".")
+        reply = msgspec.convert(said, PluginReply)
     except subprocess.TimeoutExpired:
         raise PluginFailed(f"it did not answer in {DEADLINE_S:g} seconds.") from None
-    except msgspec.MsgspecError as error:
+    except UNDECODABLE as error:
         fault, _, where = str(error).partition(" - at `$.")
         name = re.sub(r"answers\[\d+]\.?", "its signal's ", where.rstrip("`")).removesuffix("'s ")
         raise PluginFailed(f"{name or 'its answer'} is not valid: {fault[:200]}.") from None
+    if len(reply.answers) != len(series):
+        raise PluginFailed("it did not give one answer for each symbol.")
+    return reply
 
 
 def _watch_row(bars: Candles, answer: _Answer | None) -> WatchRow:

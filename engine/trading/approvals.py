@@ -57,9 +57,11 @@ class Approvals:
 
     async def load(self) -> None:
         read = self._ledger.read
-        self.expiries = await read.state("parked", dict[int, datetime]) or {}
-        decisions = await read.decisions(list(self.expiries))
-        self.parked = {id: ParkedTrade.of(decisions[id]) for id in self.expiries}
+        expiries = await read.state("parked", dict[int, datetime]) or {}
+        decisions = await read.decisions(list(expiries))
+        with read.explained():
+            self.parked = {id: ParkedTrade.of(decisions[id]) for id in expiries}
+        self.expiries = expiries
 
     def park(self, trade: ParkedTrade) -> None:
         wait = timedelta(seconds=self._policy().park_expiry_s)

@@ -30,7 +30,7 @@ from engine.execution.reconciler import Reconciler
 from engine.execution.shadow_book import ShadowBook
 from engine.execution.tracker import Tracker
 from engine.execution.workers import OrderWorkers
-from engine.ledger.database import LedgerError
+from engine.ledger.database import LedgerError, failures_of
 from engine.ledger.journal import Journal
 from engine.ledger.ledger import Ledger
 from engine.market.event_calendar import EarningsSource, EventCalendar
@@ -61,6 +61,11 @@ from engine.trading.rolls import Rolls
 from engine.trading.schedule import Scheduler
 from engine.trading.tickets import Tickets
 from engine.trading.trial_orders import TrialOrders
+
+_WITHOUT_ROWS = (
+    "pounce started without stored records that it cannot read. Exits run, and entries are paused: "
+    "check shadow mode and the breakers in `status`, then `resume`."
+)
 
 
 class Engine:
@@ -317,29 +322,28 @@ class Engine:
     async def start(self) -> None:
         """Pick up where the ledger left off, and check that against the broker.
 
-        Neither a read that fails nor a full disk stops it, since its positions need their exits.
-        The loops try again, and no entry goes until they succeed.
+        A failed read, damaged history or a full disk does not stop it, since its positions need
+        their exits. The loops try again, and no entry goes until they succeed.
         """
         await self._attempt(self.markets.refresh_clock)
         await self.ledger.upgrade(self.policy, self.clock.now())
         await self._attempt(self.markets.refresh_calendar)
-        if not self.markets.calendar.sessions:
-            stored = await self.ledger.read.state("calendar", Calendar)
-            self.markets.calendar = stored or self.markets.calendar
-        for part in (self.journal, self.book, self.gateway, self.shadow_book, self.baselines):
-            await part.load()
-        await self.scorekeeper.load()
-        await self.reconciler.load()
-        await self.approvals.load()
+        await self.book.load()
+        damage = await failures_of(
+            *(self._load_calendar, self.journal.load, self.book.load_closed, self.gateway.load),
+            *(self.shadow_book.load, self.baselines.load, self.scorekeeper.load),
+            *(self.reconciler.load, self.approvals.load, self.research.load, self.recorder.load),
+        )
         for trade in list(self.approvals.parked.values()):
             if trade.decision.lane not in self.lanes:
                 self.approvals.resolve(trade.id, Status.VOIDED, "its lane is gone")
-        await self.research.load()
-        await self.recorder.load()
         self.journal.note("engine", f"started, with the {self.proposer.name} proposer")
-        await self.latches.load()
+        damage += await failures_of(self.latches.load)
         for latch in self.latches.read():
             self._halts.on_latch(latch, True)
+        if damage:
+            self.latches.set("pause", "part of the ledger cannot be read")
+            self.journal.alarm("damaged-rows", f"{_WITHOUT_ROWS} {damage[0]}")
         if await self._attempt(self.reconciler.sync):
             self.watchdog.check_breakers()
         if self.book.open:
@@ -357,6 +361,11 @@ class Engine:
             self.watchdog.broker_problem = str(error)
             return False
         return True
+
+    async def _load_calendar(self) -> None:
+        if not self.markets.calendar.sessions:
+            stored = await self.ledger.read.state("calendar", Calendar)
+            self.markets.calendar = stored or self.markets.calendar
 
     def _save_calendar(self) -> None:
         """Exit rules need the calendar, and the broker may be down at a restart."""

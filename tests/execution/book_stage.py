@@ -105,6 +105,7 @@ class Books(Parts):
         books = Books(self.ledger)
         books.clock.sync(self.clock.now())
         await books.book.load()
+        await books.book.load_closed()
         await books.shadow.load()
         return books
 

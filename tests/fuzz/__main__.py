@@ -11,9 +11,10 @@ from tests.fuzz.caps import fuzz
 from tests.fuzz.files import MARKET_FILES, OTHER_FILES
 from tests.fuzz.replies import REPLIES
 from tests.fuzz.running import RUNNING
+from tests.fuzz.stored import STORED
 from tests.fuzz.text import TEXT
 
-TARGETS = {x.__name__: x for x in (*TEXT, *MARKET_FILES, *OTHER_FILES, *REPLIES, *RUNNING)}
+TARGETS = {x.__name__: x for x in (*TEXT, *MARKET_FILES, *OTHER_FILES, *STORED, *REPLIES, *RUNNING)}
 
 
 def main():

@@ -1,26 +1,34 @@
 import random
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from console.actions import load_keymap
 from console.cli import main
+from engine.analysis.backtest.store import Store
 from engine.common.errors import BadInput, PounceError
 from engine.common.home import AccountFolder
 from engine.settings.lanes import Switches
+from tests.analysis.backtest.records import made_run
 from tests.fuzz.files import MARKET_FILES, OTHER_FILES
-from tests.fuzz.replies import REPLIES
+from tests.fuzz.replies import REPLIES, plugin_replies
 from tests.fuzz.running import RUNNING
+from tests.fuzz.stored import STORED, close_all_after
 from tests.fuzz.text import TEXT
+from tests.rig import virtual
 
 _SEEDS = {
     **dict.fromkeys((*MARKET_FILES, *TEXT[:3]), 200),
     **dict.fromkeys((*TEXT[3:], *REPLIES), 20),
     **dict.fromkeys(OTHER_FILES, 5),
     **dict.fromkeys(RUNNING[:2], 4),
-    **dict.fromkeys(RUNNING[2:], 1),
+    **dict.fromkeys((*RUNNING[2:], *STORED), 1),
+    plugin_replies: 130,
 }
 
 
@@ -29,6 +37,29 @@ def test_damaged_input_is_read_or_refused_and_never_crashes(target, tmp_path):
     for seed in range(_SEEDS[target]):
         (folder := tmp_path / str(seed)).mkdir()
         target(random.Random(seed), folder)
+
+
+@virtual
+async def test_an_engine_starts_paused_on_damaged_history_and_closes_its_positions(tmp_path):
+    def damage(path):
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript(
+                "DROP TRIGGER notes_no_UPDATE; UPDATE notes SET added_at = '2999';"
+                "UPDATE state SET body = '{'; UPDATE trials SET body = '[]';"
+                "UPDATE positions SET body = '{' WHERE closed_at IS NOT NULL"
+            )
+
+    rig = await close_all_after(damage, tmp_path)
+    assert rig.engine.latches.read().keys() >= {"pause", "shadow"}
+    assert "It is damaged" in rig.engine.journal.alarms["damaged-rows"].text
+    assert not any(rig.book.holdings.values()) and not rig.ledger.problem
+
+
+@pytest.mark.parametrize("damage", [{"start_equity": 0}, {"trades": 10**400}, {"pnl": 1e300}])
+def test_a_stored_backtest_with_an_impossible_figure_is_refused_by_name(tmp_path, damage):
+    stored = Store(tmp_path).add(replace(made_run("quotes"), **damage))
+    with pytest.raises(BadInput, match=r"run\.json cannot be read"):
+        Store(tmp_path).run(stored.id)
 
 
 def test_files_that_are_nested_too_deep_are_refused_by_name(tmp_path):

@@ -95,8 +95,11 @@ class Library:
         self.attempts: dict[str, SentimentReading] = {}  # the newest for each symbol
         self.scores: dict[str, SentimentReading] = {}  # the newest that succeeded
         self.changed = asyncio.Event()  # set when a digest's sources may have
+        self.last_note = self.last_reading = 0  # ids
 
     async def load(self, store: ResearchStore) -> None:
+        # First, so that a damaged record cannot lead to an id that is given out twice.
+        self.last_note, self.last_reading = await store.last_ids()
         for record in await store.current(self._clock.now()):
             self.put(record)
 
@@ -106,9 +109,11 @@ class Library:
                 self.digests[record.subject] = record
             case Note():
                 self.notes[record.id] = record
+                self.last_note = max(self.last_note, record.id)
                 self.changed.set()
             case SentimentReading():
                 self.attempts[record.symbol] = record
+                self.last_reading = max(self.last_reading, record.id)
                 if record.score is not None:
                     self.scores[record.symbol] = record
                     self.changed.set()

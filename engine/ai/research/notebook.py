@@ -28,7 +28,7 @@ class Notebook:
     def add(self, draft: Note) -> Note:
         """Store a note, and give it its id."""
         known, live = self._library.notes, self._library.snapshot().notes
-        note = replace(checked(draft), id=max(known, default=0) + 1)
+        note = replace(checked(draft), id=self._library.last_note + 1)
         if note.disputes is not None and note.disputes not in live:
             raise PounceError(f"Note {note.disputes} is not live, so there is nothing to dispute.")
         # A caller that got no response retries, and a duplicate note would count twice.

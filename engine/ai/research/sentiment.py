@@ -101,11 +101,11 @@ class SentimentReader:
         return False
 
     async def fetch(self, symbol: str) -> SentimentReading:
-        x, attempts = self._x_search, self._library.attempts
+        x = self._x_search
         if x is None:
             raise PounceError(OFF)
         async with self._asking:
-            id = max((each.id for each in attempts.values()), default=0) + 1
+            id = self._library.last_reading + 1
             reading = await self._read(x, SentimentReading(id, symbol, self._clock.now()))
             reading = replace(reading, at=self._clock.now())
             add_reading(self._ledger, reading)

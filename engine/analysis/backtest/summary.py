@@ -2,10 +2,16 @@
 
 import math
 from datetime import date, datetime
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from engine.scorecard.card import Estimate
+
+# Figures that pages work with. Past these bounds, the stored file is damaged.
+_Count = Annotated[int, Meta(ge=0, le=10**15)]
+_Usd = Annotated[float, Meta(ge=-1e15, le=1e15)]
+_StartUsd = Annotated[float, Meta(ge=0.01, le=1e15)]
 
 
 class TradeLeg(Struct, frozen=True):
@@ -26,10 +32,10 @@ class BacktestTrade(Struct, frozen=True):
     entry_price: float
     exit_price: float
     exit: str
-    fees: float
-    pnl: float  # after fees
-    risk: float
-    most: float  # the most that it could make or, where that has no bound, its risk
+    fees: _Usd
+    pnl: _Usd  # after fees
+    risk: _Usd
+    most: _Usd  # the most that it could make or, where that has no bound, its risk
     lane: str = ""
     symbol: str = ""  # its underlying
     rolls: int = 0
@@ -51,8 +57,8 @@ class Performance(Struct, frozen=True):
     """How one equity curve did. A figure is None where the history is too short for it."""
 
     name: str
-    start_equity: float
-    equity: tuple[float, ...]  # on each of the run's days
+    start_equity: _StartUsd
+    equity: tuple[_Usd, ...]  # on each of the run's days
     return_pct: float
     yearly_pct: float | None  # compounded
     max_drawdown_pct: float
@@ -62,10 +68,10 @@ class Performance(Struct, frozen=True):
 
 class TradeTotals(Struct, frozen=True):
     name: str
-    trades: int
-    closed: int
-    wins: int  # among the closed
-    pnl: float
+    trades: _Count
+    closed: _Count
+    wins: _Count  # among the closed
+    pnl: _Usd
     on_risk: Estimate | None
 
 
@@ -91,7 +97,7 @@ class WinCheck(Struct, frozen=True):
     real: float
     gap: Estimate  # real less predicted
     managed: TradeTotals  # the same trades, as the exit rules closed them
-    left_out: int  # trades with no usable close on their expiry
+    left_out: _Count  # trades with no usable close on their expiry
 
 
 class SweepKey(Struct, frozen=True):
@@ -103,8 +109,8 @@ class SweepPart(Struct, frozen=True):
     """What one setting did in one part of the history."""
 
     sharpe: float | None  # None if its equity never moved
-    pnl: float  # the change in equity
-    trades: int  # opened
+    pnl: _Usd  # the change in equity
+    trades: _Count  # opened
 
     @property
     def score(self) -> float:
@@ -146,10 +152,10 @@ class BacktestSummary(Struct, frozen=True, kw_only=True):
     proposer: str
     first_day: date
     last_day: date
-    days: int
-    decisions: int
-    trades: int  # those still open at the end too
-    pnl: float  # of all of them, after fees
+    days: _Count
+    decisions: _Count
+    trades: _Count  # those still open at the end too
+    pnl: _Usd  # of all of them, after fees
     changed: tuple[str, ...]  # the settings that were given for this run
     basis: str = "quotes"  # or "estimated" or "simulated"
     simulated: bool = False  # An estimate from the simulator's trades is both.
@@ -157,25 +163,25 @@ class BacktestSummary(Struct, frozen=True, kw_only=True):
 
 
 class Backtest(BacktestSummary, frozen=True, kw_only=True):
-    open_trades: int
-    open_pnl: float
-    wins: int
-    fees: float
-    start_equity: float
+    open_trades: _Count
+    open_pnl: _Usd
+    wins: _Count
+    fees: _Usd
+    start_equity: _StartUsd
     max_drawdown_pct: float
     underlying_pct: float  # its move over the same days
     on_risk: Estimate | None  # the closed trades' P&L for each dollar at risk
     finding: str
-    outcomes: dict[str, int]  # decisions, by what became of them
-    refusals: dict[str, int]  # by gate
-    model_requests: int
-    model_failures: int
-    model_tokens: int
+    outcomes: dict[str, _Count]  # decisions, by what became of them
+    refusals: dict[str, _Count]  # by gate
+    model_requests: _Count
+    model_failures: _Count
+    model_tokens: _Count
     model_usd: float
     overrides: tuple[str, ...]
     remarks: tuple[Remark, ...]
     trade_list: tuple[BacktestTrade, ...]
-    equity: tuple[tuple[date, float], ...]  # after each day, with options at the touch
+    equity: tuple[tuple[date, _Usd], ...]  # after each day, with options at the touch
     settings: dict[str, str]
     # This run's account, and then the same with the gate switched and with fills at the mid.
     accounts: tuple[AccountResult, ...] = ()

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 
 from engine.api.capability import ENGINE, LEDGER, ById, Page, checked_id, checked_limit
 from engine.api.features import trades
@@ -198,11 +197,19 @@ async def _decision(read: Reader, args: ById) -> DecisionDetail:
     )
     if decision is None:  # An adopted position was decided elsewhere.
         return detail
-    policy = json.loads(await read.policy(row.id))
-    strategies: list[dict[str, Any]] = policy.get("strategies", [])
-    strategy = next((each for each in strategies if each["name"] == row.lane), {})
+    stored = await read.policy(row.id)
+    with read.explained():
+        policy = json.decode(stored, type=_StoredPolicy)
+    strategy = next((each for each in policy.strategies if each.get("name") == row.lane), {})
     detail = structs.replace(detail, strategy=strategy)
-    return _with_reasoning(detail, decision, policy["stress_move_pct"])
+    return _with_reasoning(detail, decision, policy.stress_move_pct)
+
+
+class _StoredPolicy(Struct, frozen=True):
+    """As much of it as a decision shows."""
+
+    stress_move_pct: float
+    strategies: tuple[dict[str, Any], ...] = ()
 
 
 def _lanes_to_try(engine: Engine, args: Count) -> list[Lane]:

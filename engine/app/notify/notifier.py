@@ -14,6 +14,7 @@ from engine.domain.legs import describe, price_words
 from engine.domain.position import Position
 from engine.domain.quantity import qty_text
 from engine.execution.book import outcome_words
+from engine.ledger.database import failures_of
 from engine.ledger.journal import Alarm
 from engine.trading.engine import Engine
 
@@ -103,8 +104,8 @@ class Notifications:
 
     async def begin(self) -> None:
         """Call this once the engine has started. Its loops end with the engine's."""
-        for part in (self._day_end, self.trades, self._alerts):
-            await part.load()
+        for failure in await failures_of(self._day_end.load, self.trades.load, self._alerts.load):
+            self._engine.journal.alarm("damaged-notices", f"Notices may be repeated. {failure}")
         self._engine.repeat("the alerts", self._alerts.cycle)
         self._engine.repeat("the health watch", self._health.cycle)
         self._engine.repeat("the day's summary", self._day_end.cycle)
