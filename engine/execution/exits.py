@@ -147,7 +147,8 @@ class Exits:
         if (closing := position.closing) is None:
             return Wait.LONG
         done = closing.keep_qty and position.sellable(position.qty - closing.keep_qty) <= 0
-        if done and not (position.keeps_shares and position.loose and not closing.keep):
+        done = done and not (position.keeps_shares and position.loose and not closing.keep)
+        if done or (position.held and set(closing.keep).issuperset(position.held)):
             self._book.put(replace(position, closing=None))
             return Wait.LONG
         if closing.limit and (over := self._limit_order_over(position, closing)):

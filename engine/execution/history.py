@@ -1,12 +1,13 @@
 """Reads what has happened at the broker, for a reconciliation: orders, expiries and exercises."""
 
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import pairwise
 
-from engine.brokers.protocols import Broker, MarketData
+from engine.brokers.protocols import Broker, BrokerError, MarketData
 from engine.common.clock import Clock
 from engine.domain.broker import BrokerOrder
 from engine.domain.calendar import NEW_YORK, market_day
@@ -16,6 +17,7 @@ from engine.domain.position import Position
 from engine.domain.quantity import unsigned
 from engine.domain.ticker import is_ticker
 from engine.execution.book import PositionBook
+from engine.execution.explain import Evidence
 from engine.execution.gateway import OrderGateway
 from engine.execution.outside import Outside
 from engine.ledger.ledger import Ledger
@@ -26,6 +28,23 @@ _LEAST_SPLIT = 0.1  # A smaller adjustment of past prices may be for dividends.
 
 # By underlying and expiry. None where the day has no bar, or its strikes may have changed.
 Closes = dict[tuple[str, date], Decimal | None]
+
+
+async def read_expiries(
+    broker: Broker, data: MarketData, root: str, positions: Iterable[Position], today: date
+) -> Evidence:
+    """For rebuilt positions: the close on each past expiry in `root`, and what was exercised."""
+    owners = [each for each in positions if each.underlying == root]
+    days = {c.expiry for each in owners for c in contracts_in(each.held) if c.expiry < today}
+    closes: dict[date, Decimal | None] = dict.fromkeys(days)
+    reported: Mapping[str, int] = {}
+    with suppress(BrokerError):  # Other stocks' positions must not wait for this one's.
+        if days:
+            first = min(market_day(each.opened_at) for each in owners)
+            reported = await broker.exercised(first - timedelta(1))
+            bars = await data.bars(root, min(days), max(days), raw=True)
+            closes |= {bar.day: Decimal(str(bar.close)) for bar in bars}
+    return Evidence(root, {}, {}, (), closes, None, reported)
 
 
 class BrokerHistory:

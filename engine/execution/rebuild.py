@@ -158,24 +158,28 @@ def with_assignments(position: Position) -> Position:
     return position
 
 
+def live_since(found: Found, day: date) -> Found:
+    """Those that hold shares, or options that had not expired before that day."""
+    return {
+        prefix: each
+        for prefix, each in found.items()
+        if each.shares or any(day <= contract.expiry for contract in contracts_in(each.held))
+    }
+
+
 def matched(
     found: Found,
-    root: str,
+    expiries: Evidence,
     history: Sequence[BrokerOrder],
     free: Quantities,
     surplus_qty: Decimal,
-    today: date,
 ) -> Found:
-    """The live positions in `root`, if they match the broker once missing shorts count as assigned.
+    """The positions in one stock, if they match the broker once expiries and assignments count.
 
     There are none if another's order has traded the shares, which may then be anyone's.
     """
-    live = {
-        prefix: position
-        for prefix, position in found.items()
-        if position.underlying == root and position.held
-        if all(each.expiry >= today for each in contracts_in(position.held))
-    }
+    root = expiries.underlying
+    live = {prefix: each for prefix, each in found.items() if each.underlying == root}
     if not live:
         return {}
     since = min(each.opened_at for each in live.values())
@@ -185,7 +189,7 @@ def matched(
     at_broker = {symbol: free[symbol] for each in live.values() for symbol in each.held}
     at_broker[root] = surplus_qty + sum(each.shares for each in live.values())
     numbered = [replace(each, id=at) for at, each in enumerate(live.values())]
-    explanation = explain(numbered, Evidence(root, at_broker, {}, (), {}, None))
+    explanation = explain(numbered, replace(expiries, at_broker=at_broker))
     if explanation.drift or explanation.outside:
         return {}
     prefixes = list(live)

@@ -23,7 +23,7 @@ from engine.domain.strategy import Strategy
 from engine.domain.structure import Structure, structure_of
 from engine.execution.book import PositionBook
 from engine.execution.gateway import OrderGateway
-from engine.execution.history import OVERLAP
+from engine.execution.history import OVERLAP, read_expiries
 from engine.execution.latches import Latches
 from engine.execution.outside import Outside, filled_of
 from engine.execution.rebuild import (
@@ -35,6 +35,7 @@ from engine.execution.rebuild import (
     is_secured,
     is_sold,
     lacks_options,
+    live_since,
     matched,
     replay_orders,
     spot_within,
@@ -201,13 +202,11 @@ class Recovery:
         surplus = defaultdict(Decimal, {s: free[s] - theirs[s] for s in {*free, *theirs}})
         for position in found.values():
             surplus[position.underlying] -= position.held.get(position.underlying, 0)
-        live = {key: p for key, p in found.items() if p.shares or (p.held and self._is_current(p))}
-        split = take_splits(live, at_broker, free, surplus, market_day(now))
+        since = market_day(now - _SETTLEMENT)
+        split = take_splits(live_since(found, since), at_broker, free, surplus, market_day(now))
         found = {key: without_missing_shares(p, free, surplus, now) for key, p in found.items()}
-        clear: Found = {}
-        for root in {p.underlying for p in found.values() if self._is_unclear(p, free, surplus)}:
-            if matches := matched(found, root, history, free, surplus[root], market_day(now)):
-                clear, surplus[root] = clear | matches, ZERO
+        unsplit = {key: each for key, each in live_since(found, since).items() if key not in split}
+        clear = await self._matched(unsplit, history, free, surplus)
         found |= clear
         kept: Found = {}
         unclear: set[str] = set()
@@ -215,14 +214,13 @@ class Recovery:
         for prefix in sorted(found, key=lambda each: bool(found[each].contracts))[::-1]:
             position = found[prefix]
             recent = any(order.request.client_id in lately for order in position.orders)
-            believed = recent or (prefix in clear and not position.intact)
             if position.orders[-1].request.client_id in stopped and is_sold(position):
                 kept[prefix] = spot_within(await self._with_strategy(position), ZERO, now)
-            elif prefix in split:
+            elif prefix in split or (prefix in clear and not position.intact):
                 kept[prefix] = await self._with_strategy(position)
-            elif not (believed or position.unsettled) and self._is_unclear(position, free, surplus):
+            elif not (recent or position.unsettled) and self._is_unclear(position, free, surplus):
                 unclear.add(position.underlying)
-            elif claimed := await self._claim(position, free, surplus, recent=believed):
+            elif claimed := await self._claim(position, free, surplus, recent=recent):
                 kept[prefix] = claimed
         holdings = {s: total for s, qty in free.items() if (total := qty + by_hand.get(s, ZERO))}
         ours_alone = {each.underlying for each in found.values() if not theirs[each.underlying]}
@@ -244,6 +242,26 @@ class Recovery:
         working = tuple(order.client_id for order in others if is_live(order))
         filled = {order.id: filled_of(order) for order in others}
         return Outside(now, holdings, filled, working, dust)
+
+    async def _matched(
+        self, live: Found, history: Sequence[BrokerOrder], free: Quantities, surplus: Quantities
+    ) -> Found:
+        """Works out together the positions in a stock that cannot each be claimed alone.
+
+        What the broken ones hold is then no longer `free`.
+        """
+        lacking = Counter(each.underlying for each in live.values() if lacks_options(each, free))
+        roots = {p.underlying for p in live.values() if self._is_unclear(p, free, surplus)}
+        clear: Found = {}
+        today = market_day(self._clock.now())
+        for root in sorted(roots | {root for root, count in lacking.items() if count > 1}):
+            expiries = await read_expiries(self._broker, self._data, root, live.values(), today)
+            if matches := matched(live, expiries, history, free, surplus[root]):
+                clear, surplus[root] = clear | matches, ZERO
+        for position in (each for each in clear.values() if not each.intact):
+            for symbol, qty in position.held.items():
+                free[symbol] -= qty
+        return clear
 
     async def _has_orders_to_own(self, now: datetime) -> bool:
         orders = await self._broker.orders(now - _GTC_LASTS)

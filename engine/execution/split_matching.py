@@ -56,7 +56,7 @@ def split_contracts(
         return {}
 
     def shown(new: Mapping[str, Qty]) -> Decimal:
-        parts = (free.get(symbol, ZERO) / qty for symbol, qty in new.items() if qty)
+        parts = (Decimal(free.get(symbol, 0)) / qty for symbol, qty in new.items() if qty)
         return sum((min(part, Decimal(1)) for part in parts if part > 0), ZERO)
 
     likeliest = max((after_split(live, ratio) for ratio in OPTION_RATIOS), key=shown)

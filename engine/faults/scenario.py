@@ -226,6 +226,7 @@ class FaultScenario:
             for position in active
             if position.closing and world.sim.market.trades(position.underlying)
             for symbol, qty in position.held.items()
+            if symbol not in position.closing.keep
         )
         working = any(p.awaited or p.entry_until or p.finished for p in active)
         working |= any(p.resting_stops and not p.held for p in active)

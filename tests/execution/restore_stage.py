@@ -47,6 +47,7 @@ class Records:
     held_next: dict | None = None
     cost_usd: dict = field(default_factory=dict)
     assignments: tuple = ()  # the day and the symbol of each
+    closes: dict | None = None  # SPY's, by day
     refuses_cancels: bool = False
     cancels: list = field(default_factory=list)
 
@@ -63,6 +64,12 @@ class Records:
 
     async def exercised(self, since):
         return Counter(symbol for day, symbol in self.assignments if day >= since)
+
+    async def bars(self, symbol, first, last, raw=False):
+        if self.closes is None:
+            raise Refused("no data")
+        days = (day for day in self.closes if raw and symbol == "SPY" and first <= day <= last)
+        return [SimpleNamespace(day=day, close=self.closes[day]) for day in days]
 
     async def cancel(self, order_id):
         self.cancels.append(order_id)

@@ -148,6 +148,15 @@ async def test_an_exit_leaves_what_it_is_to_keep(rig):
 
 
 @paused
+async def test_a_close_of_one_side_is_over_once_only_the_other_is_left_even_if_broken(rig):
+    calls = vertical(620, 625, "C")
+    kept = tuple(leg.symbol for leg in calls)
+    for held, over in ({CALL: -2, kept[1]: 4}, True), ({}, False):
+        assert isinstance(await request_for(rig, holding(SPREAD + calls, 4, held), keep=kept), Wait)
+        assert (rig.engine.book.get(1).closing is None) is over
+
+
+@paused
 async def test_a_contract_that_has_expired_gets_no_order(rig):
     assert await request_for(rig, holding(vertical(595, 590, day=5))) is Wait.LONG
 

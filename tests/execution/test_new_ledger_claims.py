@@ -1,7 +1,7 @@
 """What a new ledger takes as its own, what it leaves to the operator, and what it says."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 
 import pytest
@@ -153,6 +153,39 @@ def test_a_broken_spread_is_owned_if_an_assignment_explains_what_is_held(tmp_pat
     found = recover(tmp_path, Records(half_closed(), {LONG: 2, "SPY": 100}))
     assert (found.held, list(found.alarms)) == ({1: {LONG: 2, "SPY": 100}}, ["restored"])
     assert qty_changes(found.get(1)) == [("assigned", SHORT, 1), ("assigned", "SPY", 100)]
+
+
+@pytest.mark.parametrize(
+    ("closes", "shares", "ours"),
+    [
+        ({date(2026, 6, 12): 580}, -100, True),  # Two long puts, less one short.
+        ({date(2026, 6, 12): 592}, 100, True),
+        ({date(2026, 6, 12): 580}, -300, False),
+        (None, 100, False),
+    ],
+)
+def test_a_broken_spread_is_owned_if_its_expiry_explains_the_shares(tmp_path, closes, shares, ours):
+    found = recover(tmp_path, Records(half_closed(day=12), {"SPY": shares}, closes=closes))
+    held = {"SPY": shares}
+    assert (found.held, found.outside.holdings) == (({1: held}, {}) if ours else ({}, held))
+    assert list(found.alarms) == ["restored" if ours else "unclear"]
+
+
+def test_positions_whose_options_have_gone_each_get_the_shares_that_were_theirs(tmp_path):
+    puts, calls = vertical(595, 590, day=10), vertical(620, 625, "C", day=12)
+    history = [
+        order("1-entry-1", puts, 2, at=ago(days=7)),
+        order("2-entry-1", calls, 3, at=ago(days=4)),
+        order("3-entry-1", buy("SPY"), 10, "600"),
+        order("4-entry-1", vertical(595, 590, day=15), 1),
+        order("5-entry-1", buy("QQQ260611C00500000"), 1, at=ago(days=6)),
+    ]
+    held = {"SPY": -90, option(595, day=15): -1, option(590, day=15): 1}
+    closes = {date(2026, 6, day): 600 for day in (10, 12, 15)}
+    assignments = [(date(2026, 6, 7), puts[0].symbol), *[(date(2026, 6, 11), calls[0].symbol)] * 2]
+    found = recover(tmp_path, Records(history, held, assignments=assignments, closes=closes))
+    assert [found.get(id).shares for id in (1, 2, 3, 4)] == [100, -200, 10, 0]
+    assert (found.get(4).qty, found.outside.holdings) == (1, {})
 
 
 def test_broken_spreads_that_nothing_explains_are_left_alone_and_named(tmp_path):

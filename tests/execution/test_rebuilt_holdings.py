@@ -8,8 +8,8 @@ from decimal import Decimal
 import pytest
 
 from engine.domain.broker import Holding
-from engine.domain.legs import closing
 from engine.domain.position import FeeInKind
+from engine.execution.explain import Evidence
 from engine.execution.rebuild import (
     is_sold,
     lacks_options,
@@ -30,7 +30,7 @@ from tests.execution.past_orders import (
     stop,
 )
 from tests.execution.spot_stage import BTC
-from tests.execution.stage import CALL, LONG, SHORT, SPREAD, option, vertical
+from tests.execution.stage import CALL, LONG, SHORT, SPREAD, option
 from tests.execution.values import buy, changes, june, sell
 
 FIRST, SECOND = "pounce-0123abcd-1", "pounce-0123abcd-2"
@@ -51,7 +51,8 @@ def nonzero(held):
 
 
 def matches(found, history=(), free=ONE_ASSIGNED, surplus=100):
-    live = matched(found, "SPY", history, quantities(free), Decimal(surplus), date(2026, 6, 17))
+    expiries = Evidence("SPY", {}, {}, (), {date(2026, 6, 16): Decimal(600)}, None)
+    live = matched(found, expiries, history, quantities(free), Decimal(surplus))
     return {prefix: changes(position) for prefix, position in live.items()}
 
 
@@ -72,12 +73,15 @@ def test_a_missing_short_is_assigned_to_its_own_position_among_the_live_ones():
     found = {
         "shares": rebuilt(SHARES),
         "spread": rebuilt(PUTS),
-        "flat": rebuilt(PUTS, exit_order(closing(SPREAD), 4, 1)),
-        "expired": rebuilt(entry(vertical(595, 590, day=16), 1, -1)),
+        "expired": rebuilt(entry(buy(option(590, day=16)), 1, 1)),
         "elsewhere": rebuilt(entry(buy("QQQ"), 10, 500)),
     }
-    assert matches(found) == {"shares": [], "spread": delivered("assigned", SHORT, 1, 100, 595)}
-    assert matches({"flat": found["flat"]}) == {}
+    assert matches(found) == {
+        "shares": [],
+        "spread": delivered("assigned", SHORT, 1, 100, 595),
+        "expired": [("expired", option(590, day=16), -1, 0)],
+    }
+    assert matches({"elsewhere": found["elsewhere"]}) == {}
 
 
 @pytest.mark.parametrize(
