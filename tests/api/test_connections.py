@@ -43,15 +43,27 @@ async def test_a_connection_with_no_whole_request_times_out(tmp_path, monkeypatc
 
 
 async def test_an_event_stream_outlasts_the_timeout_and_a_crowd(tmp_path, monkeypatch):
-    monkeypatch.setattr(connections, "IDLE_S", 0.2)
+    made, begin = [], connections.Connection.connection_made
+
+    def connection_made(connection, transport):
+        made.append(connection)
+        begin(connection, transport)
+
+    monkeypatch.setattr(connections.Connection, "connection_made", connection_made)
+    monkeypatch.setattr(connections, "IDLE_S", 600)  # The test says when time is up.
     monkeypatch.setattr(connections, "most_idle", lambda: 4)
     async with served(tmp_path, lanes=()) as rig:
         stream, listener = await connect(rig, f"GET /v1/events {HEADERS}\r\n")
         await stream.readuntil(b"id: ")
-        for reading, writing in [await connect(rig) for _ in range(20)]:
+        crowd = [await connect(rig) for _ in range(20)]
+        await rig.operator.get("/v1/status")  # It is accepted after all of them.
+        await until_closed(crowd[0][0])
+        for connection in made[:-1]:
+            connection._time_out()
+        for reading, writing in crowd:
             await until_closed(reading)
             writing.close()
         await rig.operator.post("/v1/pause")
-        async with asyncio.timeout(4):
+        async with asyncio.timeout(30):
             await stream.readuntil(b"event: operator")
         listener.close()

@@ -22,6 +22,13 @@ class Svg(SingleFileSnapshotExtension):
         return re.sub(r"\s*@font-face \{[^}]*\}", "", re.sub(r"terminal-\d+-", "t", data))
 
 
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """On a busy machine, no notice clears and no slow engine counts as lost in mid-test."""
+    monkeypatch.setattr("console.layout.NOTICE_S", 600)
+    monkeypatch.setattr("console.feed.SILENCE_S", 600)
+
+
 @pytest.fixture
 def svg(snapshot):
     return snapshot.use_extension(Svg)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import shlex
 import shutil
 import subprocess
@@ -61,16 +62,26 @@ class Tmux:
     def sees(self, words):
         eventually(lambda: words in self.screen(), lambda: f"No {words!r} in:\n{self.screen()}")
 
+    def _pause(self):
+        """Time counts from when the console has read all that was sent, however late that is."""
+        name = self.run("display", "-p", "-t", "main", "#{pane_tty}").strip()
+        terminal = os.open(name, os.O_RDONLY | os.O_NOCTTY)
+        try:
+            eventually(lambda: not select.select([terminal], [], [], 0)[0], self.screen)
+        finally:
+            os.close(terminal)
+        time.sleep(KEY_S)
+
     def press(self, *keys, until):
         """At a person's pace, since keys that arrive together are a paste."""
         for key in keys:
-            time.sleep(KEY_S)
+            self._pause()
             self.run("send-keys", "-t", "main", key)
         self.sees(until)
 
     def paste(self, text):
         """tmux does not mark this as a paste."""
-        time.sleep(KEY_S)
+        self._pause()
         self.run("set-buffer", text, ";", "paste-buffer", "-t", "main")
 
     def escapes(self, key, title, word="", pane="3"):
