@@ -219,10 +219,11 @@ class Balances:
         gains_usd, unknown_usd = gain_since_close(holdings, activities)
         by_close_usd = close_usd + gains_usd + correction_usd
         moved_usd = transfers_usd(activities)
-        # If the day's gain is too unsure to tell, a withdrawal since the close is not in it.
-        off_usd = abs(by_close_usd + moved_usd - summed_usd)
-        if off_usd < abs(by_close_usd - summed_usd) or (moved_usd < 0 and off_usd < unknown_usd):
+        if abs(by_close_usd + moved_usd - summed_usd) < abs(by_close_usd - summed_usd):
             close_usd, by_close_usd = close_usd + moved_usd, by_close_usd + moved_usd
+        elif abs(by_close_usd - summed_usd) > tolerance_usd:
+            # The day's gain is too unsure to tell, and a withdrawal must not read as a loss.
+            close_usd += min(moved_usd, ZERO)
         # A new paper account has no close yet, and by the next day that close has been checked.
         no_close = reported.last_equity_usd <= 0 or self._first_day != market_day(now)
         agreed = abs(summed_usd - stated_usd) <= tolerance_usd

@@ -9,7 +9,7 @@ from engine.common.clock import Clock
 from engine.domain.broker import Account, Activity
 from engine.domain.legs import ZERO
 from engine.execution.believed import Believed, last_session
-from engine.execution.cash_flows import explained_cash
+from engine.execution.cash_flows import explained_cash, fills_explain
 from engine.execution.valuation import Valued, same_quantities, value_usd
 from engine.market.markets import Markets
 
@@ -65,7 +65,7 @@ class CashCheck:
             # A transfer's record can be missing. Cash that has outlasted a close, and that the
             # broker's figure for that close includes, has moved all the same.
             session = last_session(self._markets.calendar, now)
-            lasted = session is not None and since < session.close
+            lasted = session is not None and since < session.close and activities is not None
             close_gap_usd = reported.last_equity_usd - before.equity_usd
             in_close = abs(close_gap_usd - gap_usd) < abs(close_gap_usd)
             if not (reported.equity_usd > 0 and (takes or (lasted and in_close))):
@@ -112,6 +112,6 @@ class CashCheck:
         seen = tuple(each.id for each in activities if each not in later)
         # Beside a transfer, the holdings may show a change that this cash is from before.
         lags = moved_usd and on_record and abs(implied_usd - cash_usd) > tolerance_usd
-        held = before.held if lags else marks
+        held = before.held if lags and not fills_explain(new, before.held, marks) else marks
         believed = replace(before, cash_usd=cash_usd, cash_at=now, seen=seen, held=held)
         return replace(believed, unexplained_since=None), cash_usd, moved_usd

@@ -71,6 +71,13 @@ def explained_cash(
     return min(candidates, key=lambda each: abs(each[0] - change_usd))
 
 
+def fills_explain(
+    activities: Sequence[Activity], before: Mapping[str, Valued], after: Mapping[str, Valued]
+) -> bool:
+    """Whether every change in the holdings has its fills on record."""
+    return not any(_changes([each for each in activities if each.qty], before, after).values())
+
+
 def _settlements(
     activities: Sequence[Activity],
     fills: Sequence[Activity],

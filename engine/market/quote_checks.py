@@ -135,7 +135,9 @@ class QuoteChecks:
             self._options[underlying][symbol] = contract
             if before and (spot := self.believed.get(underlying)) and before.at - spot.at <= _GAP:
                 self._beside_spot[symbol] = before
-        if jump:
+        if jump and symbol in self.believed and not jump_of(self.believed[symbol], quote):
+            self._jumps.pop(symbol, None)  # A wrong quote has ended, and the market has not moved.
+        elif jump:
             self._jumps[symbol] = jump, quote.at
         changed = [underlying] if self._judge_underlying(underlying) else []
         if changed and self._provisional:

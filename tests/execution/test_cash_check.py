@@ -119,6 +119,11 @@ def test_missing_cash_is_a_withdrawal_once_it_has_outlasted_a_close_that_shows_i
     assert checked(45_000, before=before, gap=-5000, close=close) == outcome
 
 
+def test_missing_cash_is_no_withdrawal_while_the_records_cannot_be_read():
+    before = replace(LAST, unexplained_since=at(FRIDAY, 15, 59))
+    assert checked(45_000, HELD, None, before, close=95_000) == (before, 50_000, 0, -5000)
+
+
 def test_the_operator_can_call_unexplained_cash_a_transfer_unless_equity_reads_zero():
     def adopted(cash, records=(), **reported):
         return checked(cash, HELD, records, DOUBTING, gap=-5000, takes=True, **reported)
@@ -214,6 +219,11 @@ def test_cash_that_shows_a_deposit_but_not_yet_a_sale_is_kept_with_the_earlier_h
 ):
     outcome = checked(cash, FEWER, [deposit(1000)], equity=equity)
     assert outcome == kept(cash, held, ("deposit",), moved=1000)
+
+
+def test_cash_that_shows_a_deposit_and_a_recorded_sale_is_kept_with_the_latest_holdings():
+    outcome = checked(71_000, FEWER, [deposit(1000), fill("QQQ", -40, 20_000)], equity=200_000)
+    assert outcome == kept(71_000, FEWER, ("deposit", "fill"), moved=1000)
 
 
 def test_a_dividend_is_kept_with_the_latest_holdings_though_equity_is_wrong():

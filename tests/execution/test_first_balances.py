@@ -49,9 +49,9 @@ SALE = fill("QQQ", -2, 1000)  # The gain on what was sold today is unknown.
         ((106_000, 55_000, 105_000), [deposit(5000)], (106_000, 55_000, 105_000), True),
         ((101_200, 50_200, 100_000), [deposit(400)], (101_200, 50_200, 100_000), True),
         # The sale may have gained enough to hide a withdrawal, which is then taken off the close.
-        ((101_000, 50_000, 100_000), [SALE, deposit(-999)], (101_000, 50_000, 99_001), True),
-        ((101_000, 50_000, 100_000), [SALE, deposit(-1000)], (101_000, 50_000, 100_000), True),
-        ((101_000, 50_000, 100_000), [SALE, deposit("0.5")], (101_000, 50_000, 100_000), True),
+        ((101_601, 50_601, 100_000), [SALE, deposit(-300)], (101_601, 50_601, 99_700), True),
+        ((101_600, 50_600, 100_000), [SALE, deposit(-300)], (101_600, 50_600, 100_000), True),
+        ((100_300, 49_300, 100_000), [SALE, deposit(300)], (100_300, 49_300, 100_000), True),
     ],
 )
 @virtual

@@ -135,6 +135,13 @@ def test_quotes_ask_for_the_marks_until_those_have_been_read_once():
     assert len(market.reads) == 1
 
 
+def test_the_end_of_an_options_wrong_quote_bears_out_no_jump_in_its_underlying():
+    market = Market()
+    for prices in ({"SPY": 600, CALL: 20}, {"SPY": 600, CALL: 0.01}, {CALL: 20, "SPY": 300}):
+        market.quote(prices)
+    assert market.feed.spot("SPY") == 600
+
+
 def test_a_wrong_first_quote_gives_way_to_one_that_its_mark_bears_out():
     market = Market()
     market.quote({"SPY": 590, CALL: 12})
