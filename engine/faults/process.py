@@ -20,6 +20,7 @@ from engine.api.registry import Capability, NeedsConfirmation
 from engine.brokers.alpaca import Alpaca
 from engine.common.clock import LoopClock
 from engine.common.errors import PounceError
+from engine.domain.client_id import ClientId, Purpose
 from engine.domain.company_event import EARNINGS, CompanyEvent
 from engine.domain.event import Event
 from engine.domain.intent import Brief, EarlierAttempt, ProposerReply
@@ -29,7 +30,7 @@ from engine.domain.strategy import Strategy
 from engine.domain.structure import Structure
 from engine.faults.figure_checks import check_breaker, check_exit
 from engine.faults.network import Network
-from engine.faults.world import World, prefix_of, single_stocks
+from engine.faults.world import World, on_disk, prefix_of, single_stocks
 from engine.ledger.database import Connection, inline
 from engine.ledger.ledger import Ledger
 from engine.settings.live import LiveSettings
@@ -154,6 +155,14 @@ class Process:
     def _on_quote(self, symbol: str) -> None:
         self._first_quoted.setdefault(symbol, self.world.clock.now())
 
+    def _on_exit_widened(self, before: Position | None, position: Position) -> None:
+        """The operator can add the shares to an exit that is under way, which keeps its name."""
+        world, old, new = self.world, before.closing if before else None, position.closing
+        widened = old and new and old.rule == new.rule and old.keep and not new.keep
+        if widened and world.asked_to_close:
+            adopted = ClientId(world.ledger_id, position.id, Purpose.ENTRY, 1)  # with no order yet
+            world.selling.add(prefix_of(position) or adopted.prefix)
+
     def _on_position(self, before: Position | None, position: Position) -> None:
         if self.ended.is_set() or not (prefix := prefix_of(position)):
             return
@@ -164,15 +173,6 @@ class Process:
             check_exit(self.world, position, self._clock.now(), self._first_quoted)
             if position.closing.rule == "no_roll":
                 self.world.events.add("closed for want of a roll")
-        kept = before and before.closing and before.closing.keep
-        if (
-            kept
-            and position.closing
-            and not position.closing.keep
-            and earlier == position.closing.rule
-        ):
-            # The operator has widened an exit that was under way, which keeps its name.
-            self.world.selling |= {prefix} if self.world.asked_to_close else set()
         filled = before and before.held != position.held and before.orders != position.orders
         if (
             filled
@@ -209,8 +209,10 @@ class Process:
                 client=client,
                 events=events,
             )
-            engine.book.listeners.append(self._on_position)
+            engine.book.listeners += [self._on_exit_widened, self._on_position]
             engine.feed.listeners.append(self._on_quote)
+            # A crash can lose the last changes, and this engine is judged by what it was left.
+            world.positions |= {key: each for each in on_disk(world) if (key := prefix_of(each))}
             await engine.start()
             self.engine = engine
             self._handlers = Handlers(engine, _HOST)

@@ -94,13 +94,22 @@ def replayed(world: World) -> Replayed:
 
 
 def orders_that_cover(world: World) -> set[str]:
-    """Those that bought shares, and no more than their own position owed."""
+    """Those that bought shares, and no more than their own position owed.
+
+    After a split that is not known, so any purchase counts if another position kept the shares.
+    """
     books: Replayed = defaultdict(Holdings)
     covered = {}
     for id, order, _ in replay(world, books):
         [leg, *_] = order.ticket.legs
         if leg.side is Side.BUY and not contract_of(leg.symbol):
             covered[order.id] = books[id.prefix].held[leg.symbol] <= 0
+    kept = {stock_behind(each.underlying) for each in world.positions.values() if each.keeps_shares}
+    since = world.truth.split_since
+    for _, order in ours(world):
+        symbol = order.ticket.legs[0].symbol
+        if symbol in kept and order.ticket.legs[0].side is Side.BUY:
+            covered.setdefault(order.id, since(symbol, world.sim.opens_at) != 1)
     return {id for id, only_covered in covered.items() if only_covered}
 
 
@@ -223,6 +232,9 @@ def check_share_sale(world: World, id: ClientId, body: Mapping[str, Any]) -> Non
         return
     if body["symbol"] != opened.underlying or "stop_price" in body:
         return
+    only_shares = all(each.request.legs[0].symbol == body["symbol"] for each in position.orders)
+    if world.ledger_lost and only_shares and not position.keeps_shares:
+        return  # No order shows that these shares were bought for a call.
     rule = position.closing.rule if position.closing else ""
     # An exit can go under the client id of a stop that was lost.
     purpose = position.closing.purpose if position.closing else id.purpose
