@@ -27,6 +27,7 @@ from engine.domain.split import with_split_shown_by
 from engine.domain.structure import Structure, structure_of
 from engine.execution.explain import Evidence, explain, highest_fee
 from engine.execution.gateway import exit_shown_by
+from engine.execution.outside import Outside
 from engine.execution.split_matching import has_split_shares, split_contracts
 
 # The broker's positions lag its orders, so an order this recent is believed without them.
@@ -167,6 +168,14 @@ def live_since(found: Found, day: date) -> Found:
     }
 
 
+def stocks_in_doubt(live: Found, free: Quantities, theirs: Quantities, now: datetime) -> set[str]:
+    """The stocks in which options have gone, other than from one whole position alone."""
+    gone = [p for p in live.values() if lacks_options(p, free) and now - p.orders[-1].at >= LAG]
+    roots = [each.underlying for each in gone]
+    broken = {each.underlying for each in gone if not each.intact}
+    return broken | {root for root in roots if roots.count(root) > 1 or theirs[root]}
+
+
 def matched(
     found: Found,
     expiries: Evidence,
@@ -176,7 +185,7 @@ def matched(
 ) -> Found:
     """The positions in one stock, if they match the broker once expiries and assignments count.
 
-    There are none if another's order has traded the shares, which may then be anyone's.
+    Others' orders in the shares must have done nothing but close ours, or those may be anyone's.
     """
     root = expiries.underlying
     live = {prefix: each for prefix, each in found.items() if each.underlying == root}
@@ -184,12 +193,15 @@ def matched(
         return {}
     since = min(each.opened_at for each in live.values())
     others = (o for o in history if o.updated_at >= since and not parse_client_id(o.client_id))
-    if any(leg.symbol == root and leg.filled_qty for order in others for leg in order.legs):
-        return {}
+    fills = tuple(each for each in Outside(since).new_fills(others) if each.symbol == root)
     at_broker = {symbol: free[symbol] for each in live.values() for symbol in each.held}
     at_broker[root] = surplus_qty + sum(each.shares for each in live.values())
+    at_broker[root] += sum(each.qty for each in fills)
+    sides = {each.qty > 0 for each in fills}
+    if fills and (len(sides) > 1 or at_broker[root] != free[root]):
+        return {}
     numbered = [replace(each, id=at) for at, each in enumerate(live.values())]
-    explanation = explain(numbered, replace(expiries, at_broker=at_broker))
+    explanation = explain(numbered, replace(expiries, at_broker=at_broker, fills=fills))
     if explanation.drift or explanation.outside:
         return {}
     prefixes = list(live)

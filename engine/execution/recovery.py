@@ -39,6 +39,7 @@ from engine.execution.rebuild import (
     matched,
     replay_orders,
     spot_within,
+    stocks_in_doubt,
     take,
     take_splits,
     with_assignments,
@@ -206,7 +207,9 @@ class Recovery:
         split = take_splits(live_since(found, since), at_broker, free, surplus, market_day(now))
         found = {key: without_missing_shares(p, free, surplus, now) for key, p in found.items()}
         unsplit = {key: each for key, each in live_since(found, since).items() if key not in split}
-        clear = await self._matched(unsplit, history, free, surplus)
+        roots = stocks_in_doubt(unsplit, free, theirs, now)
+        roots |= {p.underlying for p in unsplit.values() if self._is_unclear(p, free, surplus)}
+        clear = await self._matched(unsplit, roots, history, free, surplus)
         found |= clear
         kept: Found = {}
         unclear: set[str] = set()
@@ -223,7 +226,7 @@ class Recovery:
             elif claimed := await self._claim(position, free, surplus, recent=recent):
                 kept[prefix] = claimed
         holdings = {s: total for s, qty in free.items() if (total := qty + by_hand.get(s, ZERO))}
-        ours_alone = {each.underlying for each in found.values() if not theirs[each.underlying]}
+        ours_alone = {each.underlying for each in found.values() if theirs[each.underlying] <= 0}
         dust = {
             symbol: qty
             for symbol, qty in holdings.items()
@@ -244,17 +247,17 @@ class Recovery:
         return Outside(now, holdings, filled, working, dust)
 
     async def _matched(
-        self, live: Found, history: Sequence[BrokerOrder], free: Quantities, surplus: Quantities
+        self,
+        live: Found,
+        roots: set[str],
+        history: Sequence[BrokerOrder],
+        free: Quantities,
+        surplus: Quantities,
     ) -> Found:
-        """Works out together the positions in a stock that cannot each be claimed alone.
-
-        What the broken ones hold is then no longer `free`.
-        """
-        lacking = Counter(each.underlying for each in live.values() if lacks_options(each, free))
-        roots = {p.underlying for p in live.values() if self._is_unclear(p, free, surplus)}
+        """Those in `roots` that match the broker. What the broken ones hold is no longer `free`."""
         clear: Found = {}
         today = market_day(self._clock.now())
-        for root in sorted(roots | {root for root, count in lacking.items() if count > 1}):
+        for root in sorted(roots):
             expiries = await read_expiries(self._broker, self._data, root, live.values(), today)
             if matches := matched(live, expiries, history, free, surplus[root]):
                 clear, surplus[root] = clear | matches, ZERO

@@ -188,6 +188,38 @@ def test_positions_whose_options_have_gone_each_get_the_shares_that_were_theirs(
     assert (found.get(4).qty, found.outside.holdings) == (1, {})
 
 
+@pytest.mark.parametrize(("age_s", "booked"), [(45, True), (44, False)])
+def test_assigned_shares_that_another_sold_are_booked_at_that_price(tmp_path, age_s, booked):
+    entry = order("1-entry-1", SPREAD, 2, at=ago(seconds=age_s))
+    history = [entry, order("by hand", sell("SPY"), 100, "591", at=ago(seconds=5))]
+    found = recover(tmp_path, Records(history, {LONG: 2, "SPY": 100}))
+    sales = [each.cash_usd for each in found.get(1).adjustments if each.cause == "closed outside"]
+    assert (sales, found.outside.holdings) == (([59_100], {}) if booked else ([], {"SPY": -100}))
+
+
+def test_a_sale_by_hand_that_closed_one_position_is_not_booked_on_another(tmp_path):
+    sale = order("by hand", sell("SPY"), 10, "600", at=ago(hours=1))
+    history = [*half_closed(), order("2-entry-1", buy("SPY"), 10, "600"), sale]
+    assert recover(tmp_path, Records(history, {LONG: 2, "SPY": 100})).get(1) is None
+
+
+def test_a_spread_that_broke_after_a_roll_is_owned_by_the_expiry_of_its_new_legs(tmp_path):
+    old, new = vertical(595, 590, day=5), vertical(595, 590, day=12)
+    history = [
+        order("1-entry-1", old, 2, at=ago(days=20)),
+        order("1-roll-2", new + closing(old), 2, at=ago(days=15), closes=[x.symbol for x in old]),
+        order("1-exit-3", closing(new)[:1], 1, at=ago(days=5)),
+    ]
+    found = recover(tmp_path, Records(history, {"SPY": 100}, closes={date(2026, 6, 12): 592}))
+    assert found.held == {1: {"SPY": 100}}
+
+
+def test_what_a_sale_by_hand_left_of_crypto_with_a_low_fee_is_dust(tmp_path):
+    sale = order("by hand", sell(LTC), "0.9985", at=ago(hours=1))
+    found = recover(tmp_path, Records([order("1-entry-1", buy(LTC), 1), sale], {LTC: "0.00001"}))
+    assert found.outside.dust == {LTC: Decimal("0.00001")}
+
+
 def test_broken_spreads_that_nothing_explains_are_left_alone_and_named(tmp_path):
     history = [*half_closed(leg=1), *half_closed(2, root="QQQ")]
     found = recover(tmp_path, Records(history, {LONG: 1, "QQQ": 30}))
