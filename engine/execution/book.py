@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from hashlib import sha256
 from typing import Protocol
@@ -60,6 +60,7 @@ class PositionBook:
         self._journal = journal
         self.open: dict[int, Position] = {}
         self._closed: dict[int, Position] = {}
+        self._day: date | None = None  # on which older closes were last dropped
         self.last_spot: dict[str, Position] = {}  # the latest to close in each symbol
         # Not ours, as of the last reconciliation.
         self.outside_holdings: tuple[Holding, ...] = ()
@@ -77,7 +78,7 @@ class PositionBook:
 
     async def load_closed(self) -> None:
         """Those that a cooldown may depend on."""
-        since = self._clock.now() - _LONGEST_COOLDOWN
+        since, self._day = self._clock.now() - _LONGEST_COOLDOWN, market_day(self._clock.now())
         positions = await self._ledger.read.positions_since(since)
         for position in sorted(positions, key=lambda each: each.id):
             if position.closed_at:
@@ -91,12 +92,15 @@ class PositionBook:
     def closed_today(self) -> list[Position]:
         """In the order that they closed."""
         today = market_day(self._clock.now())
-        self._closed = {
+        closed = {
             id: position
             for id, position in self._closed.items()
             if position.closed_at and market_day(position.closed_at) == today
         }
-        return sorted(self._closed.values(), key=lambda each: each.closed_at or each.opened_at)
+        # Older ones go only once a day, since one that was just restored may not be on disk yet.
+        if today != self._day:
+            self._closed, self._day = closed, today
+        return sorted(closed.values(), key=lambda each: each.closed_at or each.opened_at)
 
     @property
     def round_the_clock(self) -> bool:

@@ -27,7 +27,7 @@ from engine.domain.split import with_split_shown_by
 from engine.domain.structure import Structure, structure_of
 from engine.execution.explain import Evidence, explain, highest_fee
 from engine.execution.gateway import exit_shown_by
-from engine.execution.outside import Outside
+from engine.execution.outside import Outside, filled_of
 from engine.execution.split_matching import has_split_shares, split_contracts
 
 # The broker's positions lag its orders, so an order this recent is believed without them.
@@ -233,7 +233,7 @@ def replay_orders(history: Sequence[BrokerOrder], found: Found, *, options: bool
                 continue
             theirs[symbol] += qty
             for prefix, held in ours[symbol].items():
-                left = found[prefix].held.get(symbol, 0)  # after its own orders and assignments
+                left = _held_but_for_later_rolls(found[prefix], symbol, order.updated_at)
                 most = Decimal(min(-sign * held, -sign * left))
                 if (closed := min(most, sign * theirs[symbol], sign * qty)) > 0:
                     change, price = sign * closed, leg.filled_price or ZERO
@@ -243,6 +243,39 @@ def replay_orders(history: Sequence[BrokerOrder], found: Found, *, options: bool
                     theirs[symbol] -= change
                     qty -= change
     return theirs
+
+
+def _held_but_for_later_rolls(position: Position, symbol: str, moment: datetime) -> Qty:
+    """After its own exits and assignments. A roll can open again what was closed by hand."""
+    return position.held.get(symbol, 0) - sum(
+        leg.signed_ratio * order.filled_qty
+        for order in position.orders
+        if order.purpose is Purpose.ROLL and order.at > moment
+        for leg in order.request.legs
+        if leg.symbol == symbol and symbol not in order.request.closes
+    )
+
+
+def with_trades_before_its_roll(
+    position: Position, prefix: str, history: Sequence[BrokerOrder], known: Outside
+) -> tuple[Position, Outside]:
+    """Book what others closed of it between an older copy's last look and its last roll.
+
+    The reconciler would set those fills against the legs that it holds now.
+    """
+    rolled_at = max(each.at for each in position.orders if each.purpose is Purpose.ROLL)
+    symbols = {leg.symbol for each in position.orders for leg in each.request.legs}
+    others = [
+        each
+        for each in history
+        if not parse_client_id(each.client_id) and each.id not in known.filled
+        if known.at <= each.updated_at < rolled_at and each.legs[0].symbol in symbols
+    ]
+    found, own = {prefix: position}, [each for each in history if position.order(each.client_id)]
+    if any(replay_orders([*own, *others], found, options=True).values()):
+        return position, known  # They did more than close its options.
+    booked = {each.id: filled_of(each) for each in others if contract_of(each.legs[0].symbol)}
+    return found[prefix], replace(known, filled=known.filled | booked)
 
 
 def spot_within(position: Position, free: Decimal, now: datetime) -> Position:

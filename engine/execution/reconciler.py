@@ -145,7 +145,8 @@ class Reconciler:
             started = self._clock.now()
             stated = await self.read_account()
             if not self._recovered:
-                if (outside := await self.recovery.run(self._outside)) and not self._outside:
+                outside = await self.recovery.run(self._outside)
+                if outside and outside != self._outside:
                     self.remember(outside)
                 self._recovered = True
             foreign = await self._history.orders(self.outside)

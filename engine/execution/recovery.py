@@ -46,6 +46,7 @@ from engine.execution.rebuild import (
     with_held_legs,
     with_lapses,
     with_last_exit,
+    with_trades_before_its_roll,
     without_missing_shares,
 )
 from engine.ledger.journal import Journal
@@ -117,10 +118,11 @@ class Recovery:
         for id, was in before.items():
             position = self._book.open.get(id)
             if position and has_rolled(position.orders[len(was.orders) :]):
-                position = await self._caught_up(position)
+                position, known = await self._caught_up(position, known)
                 self._book.put(replace(position, roll_by=None))
         for prefix, position in found.items():
-            position = await self._caught_up(position) if has_rolled(position.orders) else position
+            if has_rolled(position.orders):
+                position, known = await self._caught_up(position, known)
             found[prefix] = await self._with_strategy(with_held_legs(position))
         self._own(found)
         await self._cancel_ownerless_stops(o for o in history if self._gateway.owner_of(o))
@@ -129,22 +131,24 @@ class Recovery:
                 self._book.put(assigned)
         return known
 
-    async def _caught_up(self, position: Position) -> Position:
+    async def _caught_up(self, position: Position, known: Outside) -> tuple[Position, Outside]:
         """One that went on without this ledger, as it stood after its last sale.
 
         The reconciler books what has happened since.
         """
         id = parse_client_id(position.orders[0].request.client_id)
-        if id and is_secured(position):
+        history = await self._broker.orders(position.opened_at - OVERLAP)
+        if id and not is_secured(position):
+            position, known = with_trades_before_its_roll(position, id.prefix, history, known)
+        elif id:
             sales = (o for o in position.orders[::-1] if o.request.opening and o.filled_qty)
             last = next(sales, position.orders[0]).request.legs[0].symbol
-            history = await self._broker.orders(position.opened_at - OVERLAP)
             earlier = [each for each in history if all(leg.symbol != last for leg in each.legs)]
             found = {id.prefix: position}
             replay_orders(earlier, found, options=True)
             found = await self._with_lapses(found, {last: Decimal(position.held.get(last, 0))})
             position = found[id.prefix]
-        return with_held_legs(position)
+        return with_held_legs(position), known
 
     async def _with_lapses(self, found: Found, at_broker: Mapping[str, Decimal]) -> Found:
         secured = {key: each for key, each in found.items() if is_secured(each)}

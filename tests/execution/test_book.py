@@ -113,6 +113,11 @@ async def test_a_restart_recalls_todays_closes_in_order_and_a_weeks_sales_of_sha
     assert list(book.open) == [6]
     assert [each.id for each in book.closed_today()] == [5, 4]
     assert {symbol: each.id for symbol, each in book.last_spot.items()} == {"SPY": 3}
+    assert book.get(3)  # An older close stays at hand until the day changes.
+    book._day -= timedelta(1)
+    assert (len(book.closed_today()), book.get(3), book.get(4).id) == (2, None, 4)
+    book.put(sold(bought(id=7), days=1))
+    assert (len(book.closed_today()), book.get(7).id) == (2, 7)
 
 
 def book_of(*positions):

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from engine.domain.legs import closing
+from engine.domain.legs import closing, holdings
 from engine.execution.outside import Outside
 from engine.ledger.reader import LogRow
 from tests.execution.restore_stage import NOW, PAUSED, Records, ago, order, recover
@@ -218,6 +218,22 @@ def test_what_a_sale_by_hand_left_of_crypto_with_a_low_fee_is_dust(tmp_path):
     sale = order("by hand", sell(LTC), "0.9985", at=ago(hours=1))
     found = recover(tmp_path, Records([order("1-entry-1", buy(LTC), 1), sale], {LTC: "0.00001"}))
     assert found.outside.dust == {LTC: Decimal("0.00001")}
+
+
+@pytest.mark.parametrize("known", [None, Outside(ago(days=3))], ids=["new", "older copy"])
+def test_a_roll_can_buy_the_option_that_was_bought_back_by_hand(tmp_path, known):
+    calls, new = vertical(620, 625, "C"), vertical(600, 595)
+    history = [
+        order("1-entry-1", SPREAD + calls, 2, at=ago(days=3)),
+        order("by hand", closing(SPREAD), 2, at=ago(days=2)),
+        order("by hand later", buy(option(585)), 1, at=ago(hours=1)),
+        order("by hand elsewhere", buy(CALL), 1, at=ago(days=2)),
+        order("1-roll-2", new, 2),
+    ]
+    ours = holdings(new + calls, 2)
+    found = recover(tmp_path, Records(history, ours | {option(585): 1, CALL: 1}), known)
+    assert (found.held, found.get(1).intact) == ({1: ours}, True)
+    assert known is None or list(found.outside.filled) == ["by hand"]
 
 
 def test_broken_spreads_that_nothing_explains_are_left_alone_and_named(tmp_path):

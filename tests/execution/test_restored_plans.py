@@ -163,15 +163,16 @@ def test_a_sale_of_shares_that_an_older_copy_lacks_proves_an_assignment(tmp_path
 
 @pytest.mark.parametrize("by_hand", [False, True])
 def test_a_roll_that_an_older_copy_lacks_is_no_longer_due(tmp_path, by_hand):
-    """A close by hand of a spread is left for the reconciler, which would else book it twice."""
+    """A close by hand before it is booked, and marked so that the reconciler does not repeat it."""
     new, qty = vertical(590, 585, day=26), 1 + by_hand
     entry = order("1-entry-1", SPREAD, qty, at=ago(days=10))
     history = [entry, order("1-roll-2", new + closing(SPREAD), 1, closes=(SHORT, LONG))]
     history += [order("by hand", closing(SPREAD), 1, at=ago(days=2))] * by_hand
     ours = [(recorded(SPREAD, qty, roll_by=NOW), entry)]
-    position = recover(tmp_path, Records(history), COPY, ours=ours).get(1)
-    assert (position.roll_by, position.adjustments) == (None, ())
-    assert by_hand or set(position.legs) == set(new)
+    found = recover(tmp_path, Records(history), COPY, ours=ours)
+    position = found.get(1)
+    assert (position.roll_by, set(position.legs), position.intact) == (None, set(new), True)
+    assert list(found.outside.filled) == ["by hand"] * by_hand
 
 
 def test_a_wheel_that_went_on_without_the_ledger_is_followed_to_its_last_sale(tmp_path):

@@ -121,7 +121,8 @@ async def test_an_entry_that_lands_days_after_it_was_given_up_is_owned_again(rig
     await down_until(rig, 8, 10, 5)
     await rig.until(lambda: rig.position(1).closed_at, 5)
     await down_until(rig, 10, 10)
-    assert rig.position(1) is None
+    rig.engine.book._day = None  # As if it had run since yesterday, and so dropped older closes.
+    assert (rig.engine.book.closed_today(), rig.position(1)) == ([], None)
     rig.sim.conduct.hold, rig.sim.conduct.cancel_loses = True, fills
     rig.sim.handle(delayed[0], rig.now)
     await rig.clock.sleep(5)
