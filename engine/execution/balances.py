@@ -234,7 +234,9 @@ class Balances:
         else:
             figures = summed_usd, stated_usd, ZERO if no_close else by_close_usd
             equity_usd, confirmed = min((u for u in figures if u > 0), default=ZERO), False
-        if no_close or not confirmed:
+        # A close that an earlier reading contradicted is not borne out by a gain that is unsure.
+        still_off = self._account and abs(summed_usd - by_close_usd) > tolerance_usd
+        if no_close or not confirmed or still_off:
             close_usd = equity_usd - (ZERO if no_close else gains_usd + correction_usd)
         cash_usd = (reported.cash_usd or ZERO) if confirmed else equity_usd - held_usd
         if confirmed:

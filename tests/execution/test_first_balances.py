@@ -161,3 +161,14 @@ async def test_the_cost_of_an_option_is_checked_against_its_fill(tmp_path):
             "The broker gives SPY 17 Jun 590 P a cost of $2.00, which its other figures "
             "contradict. pounce counts $200."
         ]
+
+
+@pytest.mark.parametrize(("cash", "close"), [(49_399, 99_399), (49_400, 100_000)])
+@virtual
+async def test_a_later_sale_does_not_bear_out_a_close_that_was_contradicted(tmp_path, cash, close):
+    async with readings(tmp_path) as a:
+        await a.read(UP, equity=100_300, cash=49_300)
+        assert not a.account.confirmed
+        a.record(SALE)
+        assert await a.read(UP, cash=cash) == (51_000 + cash, cash, close)
+        assert a.account.confirmed
