@@ -280,6 +280,16 @@ class Exits:
                 return order.request.client_id
         return None
 
+    def _next_id(self, position: Position, purpose: Purpose) -> str:
+        """An unsent exit keeps its id, since an engine that crashed may have sent it unrecorded."""
+        if lost_id := self.lost_id(position):
+            return lost_id
+        for last in position.orders[-1:]:
+            unsent = last.state is State.UNSENT and last.purpose is purpose
+            if unsent and self._could_double(position, last.request):
+                return last.request.client_id
+        return self._gateway.next_id(position, purpose)
+
     def _order(self, position: Position, closing: Closing, tried: list[Order]) -> NewOrder | None:
         quotes = self._feed.fresh(position.held)
         part = next_part(
@@ -303,7 +313,7 @@ class Exits:
             return None
         # If no contract seems free it asks for all, since the broker's refusal costs nothing.
         qty = free_qty or qty
-        client_id = self.lost_id(position) or self._gateway.next_id(position, closing.purpose)
+        client_id = self._next_id(position, closing.purpose)
         request = OrderRequest(client_id, legs, qty, limit, opening=False)
         order = self._gateway.draft(request, closing.purpose, closing.rule, quotes)
         return NewOrder(order, self._gateway.authorizations.for_exit(position, request))

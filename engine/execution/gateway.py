@@ -121,10 +121,10 @@ class OrderGateway:
 
     async def send(self, position: Position, order: Order, authorization: Authorization) -> None:
         """Send an order, and record the outcome in the book. One that is already there is sent
-        again, or replaced if lost, under the same id, which the broker cannot accept twice."""
+        again, or replaced if lost or unsent, under an id that the broker cannot accept twice."""
         request, earlier = order.request, position.order(order.request.client_id)
-        again = earlier is not None
-        if earlier is None or earlier.state is State.LOST:
+        again = earlier is not None and earlier.state is not State.UNSENT
+        if earlier is None or earlier.state in (State.LOST, State.UNSENT):
             self._book.put(position.with_order(order))
             self._note(position.id, order, f"sending {order.terms}")
         self.in_flight.add(request.client_id)

@@ -104,7 +104,8 @@ class QuoteChecks:
         quote, below = self.believed[symbol], 0
         for option, contract in self._followed.get(symbol, {}).items():
             latest = self._latest.get(option)
-            prices = [float(latest.ask)] if latest and quote.at - latest.at <= _RECENT else []
+            life = _RECENT if latest and latest.bid else LONGEST_DOUBT  # No bid is seldom requoted.
+            prices = [float(latest.ask)] if latest and quote.at - latest.at <= life else []
             # The broker's mark speaks for an option whose quote is missing, old or in doubt.
             if option in self._marks and (not prices or self.doubted(option)):
                 prices.append(self._marks[option])

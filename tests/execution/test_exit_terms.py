@@ -189,6 +189,20 @@ async def test_a_lost_exit_keeps_its_id_whenever_the_broker_would_fill_both(rig)
     assert lost_id(position) == id
 
 
+@paused
+async def test_an_unsent_exit_keeps_its_id_if_a_copy_from_before_a_crash_could_fill_too(rig):
+    quote_spread(rig, "0.80")
+    unsent, canceled = (order(each, at=ago(60), n=5) for each in (State.UNSENT, State.CANCELED))
+    earlier, roll = order(State.CANCELED, at=ago(90), n=4), replace(unsent, purpose=Purpose.ROLL)
+
+    async def reuses(qty, last):
+        request = await request_for(rig, holding(SPREAD, qty), earlier, last)
+        return request.client_id == last.request.client_id
+
+    assert await reuses(5, unsent)
+    assert not (await reuses(4, unsent) or await reuses(5, canceled) or await reuses(5, roll))
+
+
 def test_shares_are_sold_down_to_what_is_kept_and_a_fraction_is_never_bought():
     assert next_part(spot(), 7, {}, 0) == ((Leg("GLD", Side.SELL),), 3)
     assert next_part(spot(), 10, {}, 0) is None

@@ -106,6 +106,18 @@ async def test_nothing_is_sent_or_cancelled_while_the_broker_answers_for_another
     assert (rig.gateway.wrong_account, rig.journal.alarms["other-account"].over) == ("", True)
 
 
+@pytest.mark.parametrize(("mishap", "state"), [(refused, State.REJECTED), (slow(0), State.WORKING)])
+@bare()
+async def test_an_exit_that_was_unsent_goes_as_a_first_try_under_the_same_id(rig, mishap, state):
+    rig.hold()
+    order = rig.draft()
+    rig.sim.account.number = "OTHER"
+    assert (await send_exit(rig, order))[0] is State.UNSENT
+    rig.sim.account.number = "SIM-DEMO"
+    meddle(rig, "POST", mishap)
+    assert (await send_exit(rig, order))[0] is state
+
+
 @pytest.mark.parametrize(("mishap", "waited_s"), [(never_arrives, 0), (slow(5), 1)])
 @bare()
 async def test_an_exit_waits_one_second_at_most_for_the_accounts_number(rig, mishap, waited_s):

@@ -135,6 +135,15 @@ def test_quotes_ask_for_the_marks_until_those_have_been_read_once():
     assert len(market.reads) == 1
 
 
+def test_an_old_quote_with_no_bid_still_contradicts_a_wrong_first_price():
+    market = Market()
+    market.feed._checks.keep_only(frozenset({"SPY", SHORT, LONG}))
+    market.quote({SHORT: 0.05, LONG: (0, 0.01), "SPY": 300})
+    market.now += timedelta(minutes=1)
+    market.quote({SHORT: 0.05, "SPY": 300})
+    assert market.price("SPY") is None
+
+
 def test_the_end_of_an_options_wrong_quote_bears_out_no_jump_in_its_underlying():
     market = Market()
     for prices in ({"SPY": 600, CALL: 20}, {"SPY": 600, CALL: 0.01}, {CALL: 20, "SPY": 300}):
