@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -88,7 +89,11 @@ def run_scenario(kind: type[FaultScenario], seed: int) -> RunResult:
         for lane in scenario.world.drawn:
             keys = scenario.world.policy.strategy(lane).model_dump_json(exclude_unset=True)
             scenario.world.note(f"STRATEGY {keys}")
-        await scenario.run()
+        try:
+            await scenario.run()
+        except Exception as error:  # One seed must not end a long campaign, nor go unnamed.
+            scenario.world.note(traceback.format_exc())
+            scenario.world.require(False, f"the run raised {error!r}")
         return scenario.world
 
     with tempfile.TemporaryDirectory(prefix="pounce-faults-") as folder:

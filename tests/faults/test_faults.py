@@ -40,6 +40,14 @@ def caught(words, seeds, kind=scenario.FaultScenario):
     return any(words in text for seed in seeds for text in run_scenario(kind, seed).violations)
 
 
+def test_a_run_that_raises_is_a_violation_of_its_own_seed():
+    class Broken(scenario.FaultScenario):
+        async def _trade(self, rounds):
+            raise ValueError("no strikes")
+
+    assert caught("the run raised ValueError('no strikes')", [1], Broken)
+
+
 def test_a_dozen_seeds_break_no_promise_and_are_not_idle():
     runs = list(map(run_seed, range(12)))
     report = sum_up(runs)
