@@ -32,7 +32,7 @@ def check_stop_sent(world: World, id: ClientId, body: Mapping[str, Any]) -> None
 def _must_have_stop(world: World, position: Position) -> bool:
     """Whether it is at rest and has a stop in its plan, which the price is clear of."""
     plan, symbol, book = position.exit_plan, position.underlying, world.sim.book
-    pct = plan.stop_pct or (None if position.contracts else plan.stop_loss_pct)
+    pct = plan.stop_pct if position.contracts else stop_pct(position)
     if not (pct and position.shares > 0 and (position.asset or position.keeps_shares)):
         return False
     busy = position.closing or position.entry_until or position.unsettled

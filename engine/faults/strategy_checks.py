@@ -243,7 +243,9 @@ def check_share_sale(world: World, id: ClientId, body: Mapping[str, Any]) -> Non
     own = replayed(world)[id.prefix]
     has_split = any(each.symbol == opened.underlying for each in world.sim.market.actions)
     # Fewer than a call needs are sold too, unless the operator chose to leave them.
-    odd_lot = Decimal(body["qty"]) < SHARES_PER_CONTRACT and not position.shares_sold_by_operator
+    since = position.closing.since if position.closing else world.clock.now()
+    qty = float(body["qty"]) / world.truth.split_since(opened.underlying, since)  # when it decided
+    odd_lot = qty < SHARES_PER_CONTRACT and not position.shares_sold_by_operator
     odd_lot &= has_split or own.held[opened.underlying] < SHARES_PER_CONTRACT
     world.require(odd_lot or id.prefix in world.selling, f"{name(id)} sells kept shares by {rule}")
 
