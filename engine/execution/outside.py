@@ -30,8 +30,9 @@ class Outside:
     dust: dict[str, Decimal] = field(default_factory=dict)
 
     def new_fills(self, orders: Iterable[BrokerOrder]) -> list[OutsideFill]:
+        """Oldest first, since a purchase does not undo an earlier sale of what was ours."""
         fills = []
-        for order in orders:
+        for order in sorted(orders, key=lambda each: each.updated_at):
             before, after = self.filled.get(order.id, {}), filled_of(order)
             for leg in order.legs:
                 old_qty, old_sum = before.get(leg.symbol, (ZERO, ZERO))

@@ -287,6 +287,7 @@ def lose_ledger(world: World) -> None:
     stored = (order.request.client_id for each in on_disk(world) for order in each.orders)
     known = {*stored, *world.sim.book.by_client_id}
     world.entries_sent = {id: body for id, body in world.entries_sent.items() if id in known}
+    world.changes = {change: ids & known for change, ids in world.changes.items()}
     forget_latches(world)
 
 

@@ -72,7 +72,10 @@ def _loss_stop(
     """Noise neither starts the wait for confirmation, nor makes it start again."""
     if stop_usd <= 0 or (mid_usd := snapshot.mid_pnl_usd) is None:
         return None
-    loss_usd = snapshot.noise_in_pnl_usd - mid_usd - shares_usd
+    noise_usd = snapshot.noise_in_pnl_usd
+    if snapshot.history.averaged < 2:  # One sample is as noisy as these quotes, so both must agree.
+        noise_usd = min(noise_usd, 0)
+    loss_usd = noise_usd - mid_usd - shares_usd
     waiting = snapshot.history.is_confirming(rule)
     slack_usd = min(3 * snapshot.noise_usd, stop_usd / 2) if waiting else 0
     text, due = _stop_text(snapshot, stop_usd), loss_usd >= stop_usd - slack_usd

@@ -105,6 +105,12 @@ def test_only_what_an_outside_order_has_filled_since_the_last_look_is_new():
     ]
 
 
+def test_outside_fills_come_oldest_first_though_working_orders_are_listed_first():
+    earlier = message("filled", 1, legs=("3.00", "2.00"))
+    later = replace(message("new", 2, legs=("3.00", "2.00")), updated_at=AT.replace(minute=1))
+    assert [fill.qty for fill in Outside(AT).new_fills([later, earlier])] == [-1, 1, -2, 2]
+
+
 def test_an_outside_leg_counts_once_it_has_a_price_even_if_that_is_zero():
     assert filled_of(message("filled", 1, legs=(None, "0"))) == {LONG: (1, 0)}
     unfilled = (BrokerLeg(LONG, Side.BUY, Decimal(0), Decimal(0)),)

@@ -37,6 +37,14 @@ def test_the_credit_stop_goes_by_the_mid():
     assert list(map(due, stops)) == [[], ["stop_credit"]]
 
 
+@pytest.mark.parametrize(("averaged", "rules_due"), [(1, []), (2, ["stop_credit"])])
+def test_one_noisy_sample_fires_no_stop_that_later_quotes_do_not_show(averaged, rules_due):
+    history = MarkHistory()
+    assert snapshot("3.04", history=history).sample()
+    history.averaged = averaged
+    assert due(planned(snapshot("2.98", history=history), stop_credit_pct=200)) == rules_due
+
+
 def test_a_credit_stop_that_the_position_cannot_reach_says_so():
     texts = (rules.stop_credit(planned(snapshot("1"), stop_credit_pct=x)).text for x in (200, 500))
     assert [text.partition(" -$")[0] for text in texts] == ["stop at", "no stop:"]
