@@ -165,5 +165,6 @@ class Order:
         same = (set(actual.legs), actual.qty) == (set(self.request.legs), self.request.qty)
         request = self.request if same and actual.stop == self.request.stop else actual
         purpose, rule = _purpose_and_rule(request, self.purpose, self.rule)
-        order = replace(self, request=request, purpose=purpose, rule=rule)
+        sent_at = min(self.sent_at, seen.submitted_at)  # A repeat may have come days later.
+        order = replace(self, request=request, purpose=purpose, rule=rule, sent_at=sent_at)
         return replace(order, state=State.WORKING, broker_id=seen.id, note="")

@@ -105,6 +105,10 @@ def test_only_what_an_outside_order_has_filled_since_the_last_look_is_new():
     ]
 
 
+def test_an_order_that_was_repeated_days_later_is_dated_by_the_copy_that_arrived():
+    assert after(message("new"), order=replace(SENT, sent_at=AT.replace(day=12))).sent_at == AT
+
+
 def test_outside_fills_come_oldest_first_though_working_orders_are_listed_first():
     earlier = message("filled", 1, legs=("3.00", "2.00"))
     later = replace(message("new", 2, legs=("3.00", "2.00")), updated_at=AT.replace(minute=1))
