@@ -36,6 +36,9 @@ def regrouped(position: Position, before: Position | None, now: datetime) -> Pos
         return position
     if change := position.change:
         position = _after(change, replace(position, change=None), now)
+        expiring = position.closing and position.closing.purpose is Purpose.EXPIRY
+        if expiring and position.legs == change.legs:  # That exit was for the legs it has left.
+            position = replace(position, closing=None)
     if side := _side_left(position):
         return replace(_with_legs(position, side), closing=None)
     closing, shares = position.closing, (Leg(position.underlying, Side.BUY),)

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 from engine.api import registry as r
 from engine.app.pace import EngineActivity
 from engine.common.errors import BadInput
+from engine.domain.client_id import Purpose
 from engine.domain.leg_change import steps_between
 from engine.domain.legs import Leg, Side, holdings
 from engine.domain.payoff import payoff_of
+from engine.domain.position import Closing
 from engine.domain.regroup import as_opened
 from engine.domain.structure import Structure
 from engine.market.sessions import new_york
@@ -267,3 +269,20 @@ def test_no_order_of_a_change_uncovers_a_short_and_together_they_reach_the_new_l
         assert collateral is not None
         assert Decimal(0) <= collateral <= most
     assert {symbol: qty for symbol, qty in held.items() if qty} == holdings(new)
+
+
+@virtual
+async def test_a_roll_that_fills_as_the_close_before_expiry_begins_keeps_its_new_legs(tmp_path):
+    async with lane(tmp_path, ROLLED) as rig:
+        position = await rig.opened()
+        await roll_parked(rig, position)
+        rig.sim.conduct.hold = True
+        await rig.approve()
+        await rig.until(lambda: rig.book.working)
+        rig.sim.conduct.cancel_loses = True
+        closing = Closing("expiry", Purpose.EXPIRY, rig.now)
+        rig.engine.book.put(replace(rig.position(position.id), closing=closing))
+        rolled = await changed(rig, position)
+        rig.sim.conduct.hold = False
+        await rig.clock.sleep(60)
+        assert (rig.position(position.id).held, rolled.closing) == (holdings(rolled.legs, 2), None)
