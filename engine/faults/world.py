@@ -71,7 +71,7 @@ class TrueFigures:
             self._peak_gain_usd = max(self._peak_gain_usd, close_gain_usd)
         self._close_usd, self._transfers_usd = close_usd, float(sim.book.transfers_usd)
         self._peak_gain_usd = max(self._peak_gain_usd, gain_usd)
-        fall_pct = 100 * (self._peak_gain_usd - gain_usd) / min(equity_usd, opening_usd)
+        fall_pct = 100 * (self._peak_gain_usd - gain_usd) / min(max(equity_usd, 1), opening_usd)
         self.worst_fall_pct = max(self.worst_fall_pct, fall_pct)
 
     def recent(self, now: datetime, symbols: Iterable[str] = ()) -> list[Sample]:
