@@ -1,7 +1,8 @@
 """A backtest's results, as they are stored and shown."""
 
 import math
-from datetime import date, datetime
+from datetime import MAXYEAR, MINYEAR, date, datetime
+from itertools import islice, product
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -142,6 +143,13 @@ class Sweep(Struct, frozen=True):
     later_luck: Luck | None  # for the best alone, in the later part
     findings: tuple[str, ...]
 
+    def __post_init__(self) -> None:
+        grid = product(*(key.values for key in self.keys))
+        settings = [row.values for row in self.rows]
+        whole = settings == list(islice(grid, len(settings) + 1))
+        if not (self.keys and whole and self.best.values in settings):
+            raise ValueError("its rows are not its keys' grid")
+
 
 class BacktestSummary(Struct, frozen=True, kw_only=True):
     id: int
@@ -160,6 +168,10 @@ class BacktestSummary(Struct, frozen=True, kw_only=True):
     basis: str = "quotes"  # or "estimated" or "simulated"
     simulated: bool = False  # An estimate from the simulator's trades is both.
     tried: int = 1  # in a sweep, the settings of which this run is the best on the earlier days
+
+    def __post_init__(self) -> None:
+        if not MINYEAR < self.ran_at.year < MAXYEAR:  # No other can be shown in market time.
+            raise ValueError("its time is out of range")
 
 
 class Backtest(BacktestSummary, frozen=True, kw_only=True):

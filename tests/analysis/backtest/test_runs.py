@@ -20,6 +20,7 @@ from tests.analysis.backtest.histories import (
     write_chains,
     write_timed,
 )
+from tests.analysis.backtest.records import made_sweep
 from tests.http_stub import STALL, http_stub
 from tests.research.scripted import Model, add, researching, settle
 from tests.rig import running, virtual
@@ -98,6 +99,23 @@ def test_a_damaged_run_is_named_and_hides_no_other(files, tmp_path):
     (tmp_path / "home" / "backtests" / "1" / "run.json").write_text("{")
     store = Store(tmp_path / "home")
     assert [each.id for each in store.summaries()] == [2]
+    with pytest.raises(BadInput, match="cannot be read"):
+        store.run(1)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda body: body.update(ran_at="0001-01-01T00:00:00Z"),
+        lambda body: body["sweep"]["rows"].pop(),
+        lambda body: body["sweep"]["keys"].clear(),
+    ],
+)
+def test_a_stored_run_whose_time_or_grid_is_impossible_is_refused(tmp_path, damage):
+    (store := Store(tmp_path)).add(made_sweep(2, 2))
+    path = tmp_path / "backtests" / "1" / "run.json"
+    damage(body := json.loads(path.read_text()))
+    path.write_text(json.dumps(body))
     with pytest.raises(BadInput, match="cannot be read"):
         store.run(1)
 
