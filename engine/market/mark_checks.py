@@ -19,9 +19,8 @@ _LARGE_MOVE_SHARE = 0.02
 _CURRENT = timedelta(seconds=10)
 _LAG = timedelta(seconds=20)  # Marks may trail a real move, so they are read often for this long.
 _FURTHER_SHARE = 0.0025  # Marks that stand still while the quote moves this much more are frozen.
-_WIDE_USD = (
-    0.4  # A first quote in a wide market can be this much further from its mark than a jump.
-)
+# A first quote in a wide market can be this much further from its mark than a jump.
+_WIDE_USD = 0.4
 
 _Marks = Mapping[str, float]
 
