@@ -5,8 +5,6 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from engine.api import registry as r
 from engine.app.notify.delivery import Button, Notice
@@ -91,15 +89,14 @@ async def test_each_alert_and_the_brief_are_told_once_even_across_a_restart(tmp_
         assert len(rig.told("Before the open")) == len(rig.told("expires")) == 1
 
 
-@given(st.data())
-def test_a_token_with_any_character_changed_is_refused(data):
+def test_a_token_with_any_character_changed_is_refused():
     state = PhoneState()
     state.load(None, "SIM1", "")
     token = state.token(APPROVE)
-    at = data.draw(st.integers(0, len(token) - 1))
-    other = data.draw(st.sampled_from("0123456789abcdef.# é").filter(lambda c: c != token[at]))
-    with pytest.raises(PounceError):
-        state.spend(token[:at] + other + token[at + 1 :], NOW)
+    for at, character in enumerate(token):
+        for other in "0123456789abcdef.# é".replace(character, ""):
+            with pytest.raises(PounceError):
+                state.spend(token[:at] + other + token[at + 1 :], NOW)
     assert state.spend(token, NOW) == APPROVE
 
 
