@@ -3,6 +3,7 @@ import json
 import os
 import socket
 from pathlib import Path
+from random import Random
 
 import pytest
 from hypothesis import settings
@@ -35,6 +36,13 @@ def isolated(monkeypatch, tmp_path):
         return resolve(host, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+
+
+@pytest.fixture(autouse=True)
+def seeded_tokens(monkeypatch, request):
+    """A test is given the same keys, nonces and ids on every run."""
+    random = Random(request.node.nodeid)
+    monkeypatch.setattr("secrets.token_bytes", lambda size=None: random.randbytes(size or 32))
 
 
 @pytest.fixture
