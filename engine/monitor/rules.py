@@ -89,8 +89,11 @@ def stop_loss(snapshot: PositionSnapshot) -> ExitSignal | None:
     stop_usd = most_usd * snapshot.plan.stop_loss_pct / 100
     position, spot = snapshot.position, snapshot.spot
     # Between the orders of a roll, or after a part is assigned, some shares are in no whole unit.
-    lots = snapshot.units + float(position.loose.get(position.underlying, 0)) / SHARES_PER_CONTRACT
-    shares_usd = (snapshot.shares_pnl_usd or 0) / lots if lots > 0 else 0
+    # Each unit then takes its share of their loss, and of the stop that they had.
+    loose = max(position.loose.get(position.underlying, 0), 0) * position.keeps_shares
+    units = snapshot.units or 1
+    stop_usd *= (snapshot.units + float(loose) / SHARES_PER_CONTRACT) / units
+    shares_usd = (snapshot.shares_pnl_usd or 0) / units
     if position.only_keeps_shares and spot:  # A split that the broker has not applied is no loss.
         shares_usd = float(spot.mid * (position.unadjusted_ratio - 1))
     signal = _loss_stop(snapshot, "stop_loss", stop_loss, stop_usd, shares_usd)

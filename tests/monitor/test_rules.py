@@ -101,3 +101,21 @@ def test_one_quote_confirms_nothing_however_long_it_stands_or_often_it_is_read()
     assert not any(history.confirmed("stop_loss", True, now, NOW, 30) for now in moments)
     assert sum(history.sample(now, NOW, 5) for now in moments) == 1
     assert history.confirmed("stop_loss", True, moments[-1], moments[1], 30)
+
+
+def test_a_wheel_that_is_partly_assigned_stops_on_the_loss_of_all_its_lots():
+    """Three puts can lose $58,900 each, so 1% of that is $1,767."""
+    assigned = (
+        Adjustment("adopted", SHORT, -3, Decimal(300)),
+        Adjustment("assigned", SHORT, 2, Decimal(0)),
+        Adjustment.at("assigned", "SPY", 200, Decimal(590)),
+    )
+    wheel = replace(POSITION, legs=legs("-P590"), adjustments=assigned, basis=Decimal(-1))
+    wheel = replace(wheel, exit_plan=ExitPlan(wheel=True, secured=True, stop_loss_pct=1))
+
+    def stop(debit):
+        return rules.stop_loss(replace(snapshot(debit, spot="585"), position=wheel))
+
+    # The shares are down $1,000, and the put by its mid less $1.
+    assert (stop("8.67").due, stop("8.69").due) == (False, True)
+    assert "-$1,767" in stop("8.67").text
