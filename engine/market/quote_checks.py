@@ -186,7 +186,9 @@ class QuoteChecks:
         if quote is None or (quote == believed and symbol not in self._unconfirmed):
             return False
         jumped = believed and abs(quote.mid / believed.mid - 1) > _SPOT_JUMP_SHARE
-        if believed and jumped and symbol not in self._unconfirmed:
+        # A doubt about the last session's quote has not been running down all night.
+        open_jump = self._unconfirmed.get(symbol)
+        if believed and jumped and (open_jump is None or quote.at - open_jump.at > _OVERNIGHT):
             before = self.options_before(symbol, believed, quote)
             self._unconfirmed[symbol] = _SpotJump(believed, quote.at, before)
         if jump := self._unconfirmed.get(symbol):

@@ -280,3 +280,12 @@ def test_a_quiet_option_that_a_move_left_behind_lends_no_cover_to_a_wrong_quote(
         market.quote({"SPY": 601, SHORT: 1.1, LONG: long})
         market.mark({SHORT: 1.1, LONG: 0.8, CALL: 15})
     assert (market.price(SHORT), market.price(LONG)) == (1.1, None)
+
+
+def test_a_wrong_quote_from_before_the_open_is_still_doubted_after_it():
+    market = Market()
+    market.quote({"SPY": 600, CALL: 20})
+    market.feed.put("SPY", Quote(Decimal(558), Decimal(558), market.now))
+    market.now += timedelta(days=1)
+    market.quote({"SPY": 557, CALL: 20})
+    assert market.price("SPY") is None
