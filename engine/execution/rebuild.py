@@ -226,16 +226,18 @@ def replay_orders(history: Sequence[BrokerOrder], found: Found, *, options: bool
         id = parse_client_id(order.client_id)
         for leg in (each for each in order.legs if bool(contract_of(each.symbol)) == options):
             symbol, sign = leg.symbol, leg.side.sign
-            fee = instrument_of(symbol).fee_in_kind if sign > 0 else 0
-            qty = sign * leg.filled_qty * (1 - fee)
+            after_fee = 1 - instrument_of(symbol).fee_in_kind
+            qty = sign * leg.filled_qty * (after_fee if sign > 0 else 1)
             if id and id.prefix in found:
                 ours[symbol][id.prefix] += qty
                 continue
             theirs[symbol] += qty
             for prefix, held in ours[symbol].items():
                 left = _held_but_for_later_rolls(found[prefix], symbol, order.updated_at)
-                most = Decimal(min(-sign * held, -sign * left))
-                if (closed := min(most, sign * theirs[symbol], sign * qty)) > 0:
+                closed = min(Decimal(-sign * left), sign * theirs[symbol], sign * qty)
+                # A sale can be of a little more than we counted, if our fee was less than usual.
+                closed = closed if closed * after_fee <= -sign * held else -sign * held
+                if closed > 0:
                     change, price = sign * closed, leg.filled_price or ZERO
                     terms = "closed outside", symbol, exact(change), price
                     found[prefix] = with_adjustment(found[prefix], *terms)

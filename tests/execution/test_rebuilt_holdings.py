@@ -140,6 +140,16 @@ def test_assigned_shares_can_be_sold_by_hand():
     assert nonzero(theirs) == {}
 
 
+@pytest.mark.parametrize(("sold", "ours"), [("0.9985", "0.9985"), ("1.5", "0.9975")])
+def test_crypto_that_paid_less_than_the_usual_fee_can_all_be_sold_by_hand(sold, ours):
+    found = {FIRST: rebuilt(COIN, entry(buy(BTC), 1, 100_000, june(10)))}
+    history = [COIN, by_hand(sell(BTC), sold, -100_000, june(9))]
+    replay_orders(history, found, options=False)
+    assert [change[:3] for change in changes(found[FIRST])] == [
+        ("closed outside", BTC, -Decimal(ours))
+    ]
+
+
 def test_the_operators_crypto_pays_a_fee_in_kind_on_a_buy_only():
     history = [by_hand(buy(BTC), 2, 100_000), by_hand(sell(BTC), 1, -100_000)]
     assert replay_orders(history, {}, options=False) == {BTC: Decimal("0.995")}
