@@ -94,14 +94,15 @@ class CashCheck:
         # The broker's equity may rest on marks that have been corrected here.
         rest_usd = reported.equity_usd - held_usd
         implied_usd = min(rest_usd, rest_usd + correction_usd, key=lambda u: abs(u - cash_usd))
-        if not moved_usd and abs(implied_usd - cash_usd) > tolerance_usd:
-            # A fill with no record yet can bear out both the stated cash and what equity implies.
-            # Neither is kept, so that the records decide once they come.
+        # A fill with no record yet can bear out both the stated cash and what equity implies.
+        either = abs(implied_usd - cash_usd) > tolerance_usd
+        if either:
             borne_usd, _ = explained_cash(implied_usd - before.cash_usd, new, before.held, marks)
-            if abs(before.cash_usd + borne_usd - implied_usd) <= tolerance_usd:
-                even_usd = before.equity_usd - held_usd
-                likely_usd = min(cash_usd, implied_usd, key=lambda each: abs(each - even_usd))
-                return replace(before, unexplained_since=None), likely_usd, ZERO
+            either = abs(before.cash_usd + borne_usd - implied_usd) <= tolerance_usd
+        if either and not moved_usd:  # Neither is kept, so that the records decide once they come.
+            even_usd = before.equity_usd - held_usd
+            likely_usd = min(cash_usd, implied_usd, key=lambda each: abs(each - even_usd))
+            return replace(before, unexplained_since=None), likely_usd, ZERO
         if activities is None:  # The same activities are asked for again at the next reading.
             if not moved_usd:
                 steady = abs(cash_usd + held_usd - before.equity_usd) <= tolerance_usd
@@ -111,7 +112,7 @@ class CashCheck:
         later = [] if moved_usd else [each for each in new if each.is_transfer]
         seen = tuple(each.id for each in activities if each not in later)
         # Beside a transfer, the holdings may show a change that this cash is from before.
-        lags = moved_usd and on_record and abs(implied_usd - cash_usd) > tolerance_usd
-        held = before.held if lags and not fills_explain(new, before.held, marks) else marks
+        lags = either and on_record and not fills_explain(new, before.held, marks)
+        held = before.held if lags else marks
         believed = replace(before, cash_usd=cash_usd, cash_at=now, seen=seen, held=held)
         return replace(believed, unexplained_since=None), cash_usd, moved_usd

@@ -146,9 +146,8 @@ def _take_assignments(changes: _Changes) -> tuple[Decimal, Decimal]:
     for stock, gone in shorts.items():
         change = changes.get(stock, ZERO)
         # Shorts of the other right may have been closed meanwhile, and not assigned.
-        choices = gone, [(contract, bought) for contract, bought in gone if bought * change > 0]
-        assigned = next((c for c in choices if sum(bought for _, bought in c) == change), [])
-        if not assigned:
+        assigned = [(contract, bought) for contract, bought in gone if bought * change >= 0]
+        if sum(bought for _, bought in assigned) != change:
             continue
         cash_usd = -sum((bought * contract.strike for contract, bought in assigned), ZERO)
         if change:

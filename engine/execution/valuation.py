@@ -25,7 +25,7 @@ from engine.domain.legs import CENT, ZERO, Leg, Side, contracts_in, describe
 from engine.domain.payoff import payoff_of
 from engine.execution.book import PositionBook
 from engine.ledger.journal import Journal
-from engine.market.option_moves import expected_jump
+from engine.market.option_moves import expected_jump, left_behind
 
 # A jump that nothing else confirms is believed once it has lasted this long.
 _DOUBT = timedelta(minutes=15)
@@ -165,6 +165,7 @@ class Valuation:
             jumped = any(self._jumped(h.symbol, marks, spot) for h in group)
             doubted = shut or jumped or not _possible(group, worth_usd(marks), spot)
         if not (moved and doubted):
+            spot = self._spot_with(last, marks, spot) if is_option else spot
             return {h.symbol: Valued(h.qty, marks[h.symbol], spot, self.now) for h in group}
         # The middle of the three moves only as far as the broker and the underlying both say.
         implied = {s: self._implied(s, price, marks[s], spot) for s, price in last.items()}
@@ -178,6 +179,17 @@ class Valuation:
             else:
                 valued[holding.symbol] = Valued(holding.qty, price, spot, self.now)
         return valued
+
+    def _spot_with(self, last: Prices, marks: Prices, spot: Decimal | None) -> Decimal | None:
+        """The underlying's price that goes with these options' marks.
+
+        If they have ignored a large move of its quote, that is its earlier price.
+        """
+        then = next((was.spot for s in last if (was := self.before.get(s)) and was.spot), None)
+        if not (spot and then) or abs(spot - then) <= then * _OFF_QUOTE:
+            return spot
+        before, after = ({s: float(prices[s]) for s in last} for prices in (last, marks))
+        return then if left_behind(before, after, (float(then), float(spot))) else spot
 
     def _misfit(self, stock: str, price: Decimal, marks: Prices) -> float:
         """How far its options' marks are from where a move to this price would have put them."""

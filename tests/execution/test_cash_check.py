@@ -212,6 +212,7 @@ def test_with_no_records_to_read_cash_is_used_only_while_equity_is_steady():
         (51_000, 81_201, HELD),
         (51_000, 81_200, FEWER),
         (61_000, 101_000, FEWER),
+        (51_000, 0, FEWER),  # No sale can account for this equity.
     ],
 )
 def test_cash_that_shows_a_deposit_but_not_yet_a_sale_is_kept_with_the_earlier_holdings(

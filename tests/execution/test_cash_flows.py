@@ -202,3 +202,9 @@ def test_a_split_of_what_has_since_been_closed_shows_in_the_fills():
     before = held(600, ("SPY", 100, 600), (CALL, -1, 4))
     fills = fill("SPY", -150, 400), fill(ADJUSTED_CALL, 1, 4)
     assert span_usd(before, {}, *fills) == (59_600, 59_600)
+
+
+def test_shorts_of_both_rights_that_add_up_to_the_new_shares_need_not_all_be_assigned():
+    before = held(600, (SHORT, -4, 3), (option(600), -2, 5), (CALL, -2, 1))
+    low_usd, high_usd = span_usd(before, shares(400, 596))
+    assert low_usd <= -4 * 59_500 <= high_usd

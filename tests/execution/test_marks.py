@@ -218,3 +218,11 @@ def test_a_spread_may_pass_its_bounds_by_a_tenth_of_its_width_and_its_legs_half_
 def test_a_call_is_bounded_by_what_it_would_pay_if_the_stock_doubled(mark, right):
     """That is 1,100, with a tenth more and half a percent of the mark."""
     assert price({}, marked(option(100, "C"), mark, cost=500)) == right
+
+
+@pytest.mark.parametrize(
+    ("mark", "quote", "kept"), [(3, 300, 600), (3, 660, 600), (3, 612, 612), (20, 580, 580)]
+)
+def test_an_underlyings_price_that_its_options_ignore_is_not_kept_with_them(mark, quote, kept):
+    valued = believed({PUT: was(3, qty=1)}, marked(PUT, mark, qty=1), spot=quote)
+    assert (valued[PUT].price, valued[PUT].spot) == (mark, kept)
