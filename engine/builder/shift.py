@@ -4,6 +4,7 @@ from bisect import bisect_left
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from functools import lru_cache
 
 from engine.common.errors import BadInput
 from engine.domain.contract import Contract, Right
@@ -114,10 +115,15 @@ def _priced_as(option: Contract, chain: Chain, right: Right, strikes: list[Decim
 
 def _strikes(chain: Chain, root: str, expiry: date, right: Right) -> list[Decimal]:
     quoted = (each for each in chain.expiries if (each.root, each.expiry) == (root, expiry))
-    found = [Decimal(str(strike)) for each in quoted for strike in each.strip(right).strikes]
+    found = [strike for each in quoted for strike in _as_decimals(each.strip(right).strikes)]
     if not found:
         raise BadInput(f"No {chain.underlying} {right} is quoted for {expiry}.")
     return found
+
+
+@lru_cache(maxsize=16)
+def _as_decimals(strikes: tuple[float, ...]) -> tuple[Decimal, ...]:
+    return tuple(Decimal(str(strike)) for strike in strikes)
 
 
 def _nearest(listed: list[Decimal], strike: Decimal) -> int:

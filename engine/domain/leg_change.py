@@ -10,6 +10,7 @@ from functools import lru_cache
 from engine.domain.client_id import Purpose
 from engine.domain.contract import Right
 from engine.domain.legs import (
+    Leg,
     Legs,
     closing,
     in_lowest_terms,
@@ -88,3 +89,10 @@ def steps_between(old: Legs, new: Legs) -> tuple[Step, ...]:
         else:
             steps += [_step(*each) for each in ((closed, ()), ((), opened)) if any(each)]
     return tuple(steps)
+
+
+@lru_cache(maxsize=256)
+def legs_between(old: Legs, new: Legs) -> Legs:
+    """The legs of all those orders, for one unit."""
+    each = ((leg, int(step.size)) for step in steps_between(old, new) for leg in step.legs)
+    return tuple(Leg(leg.symbol, leg.side, leg.ratio * size) for leg, size in each)

@@ -6,11 +6,10 @@ from datetime import date, datetime
 from decimal import ROUND_CEILING, Decimal
 
 from engine.domain.instrument import CONTRACTS, Asset, Instrument, Lot
-from engine.domain.leg_change import Step, steps_between
+from engine.domain.leg_change import Step, legs_between, steps_between
 from engine.domain.legs import (
     CENT,
     ZERO,
-    Leg,
     Legs,
     Side,
     holdings,
@@ -146,10 +145,7 @@ class Proposal:
     @property
     def traded_legs(self) -> Legs:
         """The legs of all its orders, for one unit."""
-        if not self.replaces:
-            return self.legs
-        each = ((leg, int(step.size)) for step in self.steps for leg in step.legs)
-        return tuple(Leg(leg.symbol, leg.side, leg.ratio * size) for leg, size in each)
+        return legs_between(self.replaces, self.legs) if self.replaces else self.legs
 
     @property
     def unit_price(self) -> Decimal:

@@ -43,10 +43,9 @@ def with_renamed_fields(kind: type) -> inspect.Type | None:
 def to_stored(value: Any) -> object:
     """A value to encode, in which each renamed field has its stored name."""
     kind: type = type(value)
-    if kind is str:  # Most values are, and this is the quickest test.
-        return value
-    if isinstance(value, list | tuple):
-        return [to_stored(each) for each in value]
+    if isinstance(value, (list, tuple)):
+        # Most values are text, and this is the quickest test.
+        return [each if type(each) is str else to_stored(each) for each in value]
     if is_dataclass(value) and with_renamed_fields(kind):
         return {key: to_stored(getattr(value, name)) for name, key in stored_names(kind).items()}
     if isinstance(value, dict):

@@ -228,8 +228,10 @@ class Markets:
                 return last
         spot = await self._spot(underlying)
         found = [each for each in last.chain.expiries if each.expiry not in expiries]
-        for expiry in expiries:
-            found += await self._data.chain(underlying, spot, expiry, expiry)
+        for read in await asyncio.gather(
+            *(self._data.chain(underlying, spot, expiry, expiry) for expiry in expiries)
+        ):
+            found += read
         in_order = tuple(sorted(found, key=lambda each: each.expiry))
         chain = Chain(underlying, spot, self._clock.now(), in_order, self.stock_quotes[underlying])
         events = self._events.known(underlying).for_decision(self._today())

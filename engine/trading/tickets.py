@@ -264,7 +264,7 @@ class Tickets:
             return []
         # Adding up the account takes longer than judging a roll, so they all share one reading.
         portfolio = self._pipeline.portfolio(self._lanes[ticket.lane], id, ticket.instead_of)
-        found = []
+        portfolio, found = portfolio.with_events_of([symbol]), []
         for attempt in attempts.values():
             await asyncio.sleep(0)
             found.append(decide(0, ticket.lane, attempt, [], portfolio, self._policy()))
@@ -324,11 +324,11 @@ def _rank(decision: Decision) -> tuple[object, ...]:
     """
     proposal = ParkedTrade.of(decision).proposal
     delta = round(proposal.short_delta or 0, 2)
-    expiry = proposal.instrument.expiry
+    expiry, mid, natural = proposal.instrument.expiry, proposal.mid, proposal.natural
     nearer = _room(proposal.legs, proposal.spot) < _room(proposal.replaces, proposal.spot)
-    buys_no_time = proposal.mid > 0 and expiry in _expiries_of(proposal.replaces)
-    cost = proposal.natural > 0, buys_no_time, max(proposal.mid, 0)
-    return not decision.verdict.qty, nearer, cost, delta, expiry, proposal.natural
+    buys_no_time = mid > 0 and expiry in _expiries_of(proposal.replaces)
+    cost = natural > 0, buys_no_time, max(mid, 0)
+    return not decision.verdict.qty, nearer, cost, delta, expiry, natural
 
 
 def _room(legs: Legs, spot: float) -> float:
