@@ -78,6 +78,12 @@ async def holding(count):
     await asyncio.to_thread(board_when, holds)
 
 
+def reprice(sim, clock, symbol, price, seconds):
+    """Its quote and the broker's mark move together, as they do when a price really moves."""
+    sim.misquote(clock.now(), symbol, price, price, seconds)
+    sim.misreports.mark(clock.now(), symbol, price, seconds)
+
+
 async def near_the_stop(sim, clock, short, long):
     """Walk a $1 spread's short leg to just under its stop, and return the price just past it.
 
@@ -89,7 +95,7 @@ async def near_the_stop(sim, clock, short, long):
     price = mean(sim.market.quote(short))
     while price < stop - 0.05:
         price = min(price + 0.09, stop - 0.05)
-        sim.misquote(clock.now(), short, round(price, 2), round(price, 2), seconds=1)
+        reprice(sim, clock, short, round(price, 2), seconds=1)
         await asyncio.sleep(0.04)
     return round(stop + 0.12, 2)
 
@@ -112,7 +118,7 @@ async def one_exit_ms(sim, clock, short, long, arrivals):
 
     sim.poll = stamped
     if past_the_stop:
-        sim.misquote(clock.now(), short, past_the_stop, past_the_stop, seconds=0.5)
+        reprice(sim, clock, short, past_the_stop, seconds=0.5)
     else:
         sim.shock(clock.now(), -1.3, underlying=short)
     try:
