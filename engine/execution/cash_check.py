@@ -7,7 +7,8 @@ from decimal import Decimal
 from engine.brokers.protocols import Broker, BrokerError
 from engine.common.clock import Clock
 from engine.domain.broker import Account, Activity
-from engine.domain.legs import ZERO
+from engine.domain.calendar import market_day
+from engine.domain.legs import ZERO, contracts_in
 from engine.execution.believed import Believed, last_session
 from engine.execution.cash_flows import explained_cash, fills_explain
 from engine.execution.valuation import Valued, same_quantities, value_usd
@@ -94,15 +95,14 @@ class CashCheck:
         # The broker's equity may rest on marks that have been corrected here.
         rest_usd = reported.equity_usd - held_usd
         implied_usd = min(rest_usd, rest_usd + correction_usd, key=lambda u: abs(u - cash_usd))
-        # A fill with no record yet can bear out both the stated cash and what equity implies.
-        either = abs(implied_usd - cash_usd) > tolerance_usd
-        if either:
+        if not moved_usd and abs(implied_usd - cash_usd) > tolerance_usd:
+            # A fill with no record yet can bear out both the stated cash and what equity implies.
+            # Neither is kept, so that the records decide once they come.
             borne_usd, _ = explained_cash(implied_usd - before.cash_usd, new, before.held, marks)
-            either = abs(before.cash_usd + borne_usd - implied_usd) <= tolerance_usd
-        if either and not moved_usd:  # Neither is kept, so that the records decide once they come.
-            even_usd = before.equity_usd - held_usd
-            likely_usd = min(cash_usd, implied_usd, key=lambda each: abs(each - even_usd))
-            return replace(before, unexplained_since=None), likely_usd, ZERO
+            if abs(before.cash_usd + borne_usd - implied_usd) <= tolerance_usd:
+                even_usd = before.equity_usd - held_usd
+                likely_usd = min(cash_usd, implied_usd, key=lambda each: abs(each - even_usd))
+                return replace(before, unexplained_since=None), likely_usd, ZERO
         if activities is None:  # The same activities are asked for again at the next reading.
             if not moved_usd:
                 steady = abs(cash_usd + held_usd - before.equity_usd) <= tolerance_usd
@@ -111,8 +111,11 @@ class CashCheck:
         # A transfer that this cash does not include may have come since the cash was read.
         later = [] if moved_usd else [each for each in new if each.is_transfer]
         seen = tuple(each.id for each in activities if each not in later)
-        # Beside a transfer, the holdings may show a change that this cash is from before.
-        lags = either and on_record and not fills_explain(new, before.held, marks)
-        held = before.held if lags else marks
+        # Beside a transfer, the holdings may show a change that this cash is from before. That is
+        # never so of options that expired on an earlier day.
+        lags = moved_usd and on_record and abs(implied_usd - cash_usd) > tolerance_usd
+        expired = {c.symbol for c in contracts_in(before.held) if c.expiry < market_day(now)}
+        live = {s: each for s, each in before.held.items() if s in marks or s not in expired}
+        held = live if lags and not fills_explain(new, live, marks) else marks
         believed = replace(before, cash_usd=cash_usd, cash_at=now, seen=seen, held=held)
         return replace(believed, unexplained_since=None), cash_usd, moved_usd

@@ -156,11 +156,14 @@ class MarkChecks:
                 continue
             mid, mark, spot = float(quote.mid), self._marks[symbol], float(underlying.mid)
             self._compared.add(symbol)
+            # The end of a wrong price must not later read as a move that this mark has missed.
+            denied = self._denies(contract.underlying, spot)
+            marked_spot = self._agreed[contract.underlying].spot if denied else spot
             if not is_jump(mark, mid):
-                self._matched[symbol] = _Matched(mid, mark, spot, now)
+                self._matched[symbol] = _Matched(mid, mark, marked_spot, now)
             elif symbol not in compared:  # A first quote may already be wrong.
                 if is_jump(mark, mid, _WIDE_USD):
-                    self._matched[symbol] = _Matched(mark, mark, spot, now, denied_mid=mid)
+                    self._matched[symbol] = _Matched(mark, mark, marked_spot, now, denied_mid=mid)
             elif (was := earlier.get(symbol)) and abs(now - was.at) < LONGEST_DOUBT:
                 frozen = mark == was.mark and _far_apart(spot, was.spot, _FURTHER_SHARE)
                 late = left_behind({symbol: was.mark}, self._marks, (was.spot, spot))
@@ -189,7 +192,9 @@ class MarkChecks:
             if off_their_marks == [symbol]:
                 return True
         denial = self._denials.get(underlying)
-        if denial is None or denial.frozen or now - self._agreed[underlying].at >= LONGEST_DOUBT:
+        if denial is None:
+            return self._awaits_marks(symbol, quote, now)
+        if denial.frozen or now - self._agreed[underlying].at >= LONGEST_DOUBT:
             return False
         off_their_marks = self._off_their_marks(symbol, self._latest, now)
         if self._outweigh_marks(off_their_marks, (self._agreed[underlying].spot, denial.spot)):
@@ -197,6 +202,13 @@ class MarkChecks:
         spot = quote if symbol == underlying else self._latest(underlying)
         suspect = symbol == underlying or symbol in off_their_marks
         return suspect and spot is not None and self._denies(underlying, float(spot.mid))
+
+    def _awaits_marks(self, symbol: str, quote: Quote, now: datetime) -> bool:
+        """Whether shares or crypto have leapt from a mark of seconds ago, with none read since."""
+        agreed, mark = self._agreed.get(symbol), self._marks.get(symbol)
+        if not (agreed and mark) or now - agreed.at >= _LAG:
+            return False
+        return all(_far_apart(float(quote.mid), each) for each in (agreed.spot, mark))
 
     def _outweigh_marks(self, options: list[str], spots: tuple[float, float]) -> bool:
         """Whether several quotes have left their marks, and have followed the underlying."""

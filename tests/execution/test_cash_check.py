@@ -212,7 +212,6 @@ def test_with_no_records_to_read_cash_is_used_only_while_equity_is_steady():
         (51_000, 81_201, HELD),
         (51_000, 81_200, FEWER),
         (61_000, 101_000, FEWER),
-        (51_000, 0, FEWER),  # No sale can account for this equity.
     ],
 )
 def test_cash_that_shows_a_deposit_but_not_yet_a_sale_is_kept_with_the_earlier_holdings(
@@ -220,6 +219,13 @@ def test_cash_that_shows_a_deposit_but_not_yet_a_sale_is_kept_with_the_earlier_h
 ):
     outcome = checked(cash, FEWER, [deposit(1000)], equity=equity)
     assert outcome == kept(cash, held, ("deposit",), moved=1000)
+
+
+def test_cash_that_shows_a_deposit_is_not_kept_with_options_that_expired_days_ago():
+    then = HELD | marked(-1, 1, option(595, day=5))
+    before = replace(LAST, held=then, marks=then)
+    outcome = checked(51_000, HELD, [deposit(1000)], before, equity=0)
+    assert outcome == kept(51_000, HELD, ("deposit",), moved=1000, before=before)
 
 
 def test_cash_that_shows_a_deposit_and_a_recorded_sale_is_kept_with_the_latest_holdings():

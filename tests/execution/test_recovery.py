@@ -148,6 +148,7 @@ async def test_no_entry_is_sent_that_cannot_be_written_down(rig, broken):
 @looking()
 async def test_a_ledger_that_fails_at_the_last_moment_stops_the_entry_at_the_door(rig, broken):
     ticket = await rig.engine.rechecker.regate(rig.engine.approvals.parked[1], 0)
+    await rig.ledger.flush()
     with broken(rig):
         order = await rig.engine.entries.open(ticket)
         await rig.clock.sleep(3)

@@ -289,3 +289,28 @@ def test_a_wrong_quote_from_before_the_open_is_still_doubted_after_it():
     market.now += timedelta(days=1)
     market.quote({"SPY": 557, CALL: 20})
     assert market.price("SPY") is None
+
+
+@pytest.mark.parametrize(
+    ("mark", "prices"), [(None, [None, None, None, 60]), (60, [None, 60, 60, 60])]
+)
+def test_a_leap_from_a_recent_mark_waits_for_the_next_but_not_for_long(mark, prices):
+    market, seen = Market(), []
+    market.quote({"SPY": 600})
+    market.mark({"SPY": 600})
+    for _ in prices:
+        market.quote({"SPY": 60})
+        seen.append(market.price("SPY"))
+        if mark:
+            market.mark({"SPY": mark})
+    assert seen == prices
+
+
+def test_the_end_of_an_underlyings_wrong_price_does_not_bear_out_an_options():
+    market = Market()
+    market.quote({"SPY": 600, SHORT: 1.3})
+    market.quote({SHORT: (1.3, 11), "SPY": 60})
+    market.mark({SHORT: 1.3})
+    market.quote({"SPY": 600, SHORT: (1.3, 11)})
+    market.mark({SHORT: 1.3})
+    assert market.price("SPY") == 600 and market.price(SHORT) in (None, 1.3)
