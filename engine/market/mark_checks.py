@@ -120,7 +120,6 @@ class MarkChecks:
             for symbol, agreed in self._agreed.items()
             if symbol in held and abs(now - agreed.at) < LONGEST_DOUBT
         }
-        self._match_options(now)
         earlier, denials, corrected = self._denials, {}, []
         for symbol in sorted(held):
             quote = self._latest(symbol)
@@ -143,6 +142,7 @@ class MarkChecks:
                     corrected.append(symbol)
                 self._note_agreement(symbol, quote, now)
         self._denials = denials
+        self._match_options(now)
         return corrected
 
     def _match_options(self, now: datetime) -> None:
@@ -156,14 +156,14 @@ class MarkChecks:
                 continue
             mid, mark, spot = float(quote.mid), self._marks[symbol], float(underlying.mid)
             self._compared.add(symbol)
-            # The end of a wrong price must not later read as a move that this mark has missed.
-            denied = self._denies(contract.underlying, spot)
-            marked_spot = self._agreed[contract.underlying].spot if denied else spot
+            denial = self._denials.get(contract.underlying)
+            if denial and not denial.frozen:  # A wrong price is no move that this mark has missed.
+                spot = self._agreed[contract.underlying].spot
             if not is_jump(mark, mid):
-                self._matched[symbol] = _Matched(mid, mark, marked_spot, now)
+                self._matched[symbol] = _Matched(mid, mark, spot, now)
             elif symbol not in compared:  # A first quote may already be wrong.
                 if is_jump(mark, mid, _WIDE_USD):
-                    self._matched[symbol] = _Matched(mark, mark, marked_spot, now, denied_mid=mid)
+                    self._matched[symbol] = _Matched(mark, mark, spot, now, denied_mid=mid)
             elif (was := earlier.get(symbol)) and abs(now - was.at) < LONGEST_DOUBT:
                 frozen = mark == was.mark and _far_apart(spot, was.spot, _FURTHER_SHARE)
                 late = left_behind({symbol: was.mark}, self._marks, (was.spot, spot))

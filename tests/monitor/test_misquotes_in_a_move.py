@@ -311,6 +311,7 @@ def test_the_end_of_an_underlyings_wrong_price_does_not_bear_out_an_options():
     market.quote({"SPY": 600, SHORT: 1.3})
     market.quote({SHORT: (1.3, 11), "SPY": 60})
     market.mark({SHORT: 1.3})
+    market.mark({SHORT: 1.3})
     market.quote({"SPY": 600, SHORT: (1.3, 11)})
     market.mark({SHORT: 1.3})
     assert market.price("SPY") == 600 and market.price(SHORT) in (None, 1.3)
