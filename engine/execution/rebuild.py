@@ -142,13 +142,19 @@ def with_assignments(position: Position) -> Position:
     They are not orders, and the broker's activities show them only a day later.
     """
     root = position.underlying
-    traded = sum(
-        leg.signed_ratio * order.filled_qty
+    exits = [
+        (leg.signed_ratio * order.filled_qty, order.cash_usd)
         for order in position.orders
         for leg in order.request.legs
         if leg.symbol == root and not order.request.opening
-    )
-    for contract in sorted(contracts_in(position.held), key=lambda c: position.held[c.symbol]):
+    ]
+    if not (traded := sum(qty for qty, _ in exits)):
+        return position
+    price = -sum((usd for _, usd in exits), ZERO) / traded
+    # The likeliest are those in the money at the price of these exits, and then the shorts.
+    for contract in sorted(
+        contracts_in(position.held), key=lambda c: (not c.intrinsic(price), position.held[c.symbol])
+    ):
         held, shares = position.held[contract.symbol], position.shares
         sign, cause = (1, "exercised") if held > 0 else (-1, "assigned")
         shares_each = sign * SHARES_PER_CONTRACT * (1 if contract.right is Right.CALL else -1)

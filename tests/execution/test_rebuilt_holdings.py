@@ -244,3 +244,19 @@ def test_options_that_split_are_taken_with_their_shares(positions, free, surplus
     positions = [rebuilt(*orders) for orders in positions]
     assert take_split(positions, None, free, surplus, date(2026, 6, 9))
     assert (nonzero(free), surplus) == (left, {})
+
+
+@pytest.mark.parametrize(
+    ("price", "cause", "symbol", "qty", "strike"),
+    [
+        (585, "exercised", LONG, -1, 590),
+        (600, "assigned", CALL, 1, 620),
+        (625, "assigned", CALL, 1, 620),
+    ],
+)
+def test_shares_that_were_bought_back_came_from_an_option_in_the_money_or_else_a_short(
+    price, cause, symbol, qty, strike
+):
+    options = entry((*sell(CALL), *buy(option(625, "C")), *buy(LONG)), 1, 1)
+    position = rebuilt(options, exit_order(buy("SPY"), 100, price))
+    assert changes(position) == delivered(cause, symbol, qty, -100, strike)
