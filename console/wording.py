@@ -1,7 +1,7 @@
 """How trades, orders, gates and notes read, on the screen and on the command line alike."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from engine.api.views import (
     Adoptable,
@@ -18,6 +18,7 @@ from engine.api.views import (
     PositionView,
     ReviewView,
     SignalView,
+    TicketView,
     TradeView,
 )
 from engine.common.figures import level, money, price, quantity, signed_money, signed_percent
@@ -80,7 +81,7 @@ def stakes(trade: TradeView, qty: float) -> dict[str, str]:
     kind = "Debit" if trade.worst_price > 0 else "Credit"
     shown = {f"Net {kind.lower()}" if trade.roll else kind: premium}
     # `terms` gives a rolled position's figures as a whole.
-    part = " on the new legs" if trade.roll and trade.roll.total_credit is not None else ""
+    part = " from here" if trade.roll and trade.roll.total_credit is not None else ""
     if trade.fees:
         shown["Max loss with fees"] = money((trade.max_loss + trade.fees) * share, 2) + part
     else:
@@ -111,10 +112,14 @@ def terms(trade: TradeView) -> list[tuple[str, str]]:
     return named
 
 
-def planned_exits(rules: Sequence[str], trade: TradeView) -> str:
+def planned_exits(view: ParkedView | TicketView) -> str:
     """When a trade that is not yet open would close."""
-    before_expiry = "; it is closed before expiry" * (not trade.at_risk)
-    return ("; ".join(rules) or "no stop and no target") + before_expiry
+    rules = "; ".join(view.exits) or "no stop and no target"
+    if view.trade is None or is_spot(view.trade):
+        return rules
+    if view.held_to_expiry:
+        return f"{rules}; it is held to expiry, and may be assigned"
+    return f"{rules}; {'its options are' if view.trade.cost else 'it is'} closed before expiry"
 
 
 def steps(lane: LaneWhy) -> list[tuple[str, int]]:
@@ -151,8 +156,7 @@ def pnl_name(position: PositionView) -> str:
 
 
 def break_even(trade: TradeView) -> str:
-    alone = " on the new legs alone" if trade.roll and trade.break_evens else ""
-    return prices_of(trade.break_evens) + alone
+    return prices_of(trade.break_evens) + " from here" * bool(trade.roll and trade.break_evens)
 
 
 def prices_of(break_evens: Iterable[float]) -> str:

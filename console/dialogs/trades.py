@@ -141,7 +141,7 @@ class ApproveDialog(_ParkedDialog):
     def extras(self, width: int) -> Sequence[Line]:
         view = (self.current() or self.seen).trade
         return [
-            *labelled_texts([("Exits", planned_exits(self.seen.exits, view))], width),
+            *labelled_texts([("Exits", planned_exits(self.seen))], width),
             *signals.levels(view.signal, width),
             *(() if view.roll else labelled_texts(view.notes, width)),
             *signals.main_inputs(self.seen, width),

@@ -43,8 +43,8 @@ def sign_look(amount: float | None) -> str:
     return "muted" if amount is None else "good" if amount > 0 else "bad" if amount < 0 else ""
 
 
-def pnl(usd: float | None) -> Line:
-    return say(signed_money(usd), sign_look(None if usd is None else round(usd)))
+def pnl(usd: float | None, places: int = 0) -> Line:
+    return say(signed_money(usd, places), sign_look(None if usd is None else round(usd, places)))
 
 
 def open_pnl(positions: Sequence[PositionView]) -> Line:

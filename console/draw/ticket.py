@@ -46,10 +46,10 @@ def ticket_lines(view: DraftView, width: int, height: int, *, all_gates: bool) -
     terms = [term for term in wording.terms(made) if roomy or term[0] in _ROLL_TERMS]
     above = [*head, *flow(stakes, width), *gap, *_price(view, made, width), *gap]
     above += [*labelled_texts(terms, width), *_gates(ticket, width, 0 if roomy else 1), *gap]
-    below = [*gap, *trade.odds(made, width)]
+    below = [*gap, *trade.roll_caveat(made, width) * roomy, *trade.odds(made, width)]
     below += [trade.outcomes(made.economics, width)] if roomy and made.economics else []
     below += [*gap, *(trade.impact_lines(made.impact, width) if made.impact else ())]
-    exits = wording.planned_exits(ticket.exits, made)
+    exits = wording.planned_exits(ticket)
     below += wrap(exits, width, lead=say("Exits ", "muted"), most=0 if roomy else 1)
     below += [BLANK, *trade.legs_table(made, width)] if roomy else []
     room = max(min(height - len(above) - len(below), _TALLEST_PAYOFF), _LEAST_PAYOFF)

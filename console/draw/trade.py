@@ -98,9 +98,15 @@ def odds(view: TradeView, width: int) -> list[Line]:
         wins.append(join([chance, even], "   "))
     # The gate tests the lower of the values at the drifts above zero.
     tested = min(usd for drift, usd in economics.ev if drift)
-    ev = say("Expected value ", "muted") + pnl(tested) + say(" a contract", "muted")
-    least = say(f" (minimum {money(economics.margin)})", "muted")
+    places = 2 if round(tested) == round(economics.margin) else 0  # so that the larger shows
+    ev = say("Expected value ", "muted") + pnl(tested, places) + say(" a contract", "muted")
+    least = say(f" (minimum {money(economics.margin, places)})", "muted")
     return [first_fitting(width, *wins), first_fitting(width, ev + least, ev)]
+
+
+def roll_caveat(view: TradeView, width: int) -> list[Line]:
+    words = "The chart and the odds leave out its P&L so far."
+    return wrap(words, width, "muted") if view.roll else []
 
 
 def by_drift(economics: EconomicsView, width: int) -> list[Line]:

@@ -85,6 +85,7 @@ def _card(parked: ParkedView, width: int, height: int) -> list[Line]:
         (5, flow([*trade.prices(view)[1:3], *_per_contract(parked)], width)),
     ]
     below = [
+        (1, trade.roll_caveat(view, width)),
         (3, [trade.outcomes(economics, width)] if economics else []),
         (4, trade.percentiles(economics, width) if economics else []),
         (7, trade.impact_lines(view.impact, width) if view.impact else []),

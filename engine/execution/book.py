@@ -13,7 +13,7 @@ from engine.common.figures import usd
 from engine.domain.broker import Account, BrokerOrder, Holding
 from engine.domain.calendar import market_day
 from engine.domain.decision import Status
-from engine.domain.event import CLOSING_PART, ROLL_FILLED
+from engine.domain.event import CLOSING_PART, CLOSING_SOME_LEGS, ROLL_FILLED
 from engine.domain.leg_change import LegChange
 from engine.domain.legs import ZERO, Leg, Side, describe, net_multiplier, price_words
 from engine.domain.position import Closing, Position, units_in
@@ -194,11 +194,12 @@ class PositionBook:
         self.put(replace(position.with_entry_ended("an exit began"), closing=closing))
 
     def _exit_text(self, position: Position, closing: Closing, why: str) -> str:
-        what = (
-            CLOSING_PART.format(qty_text(closing.keep_qty)) if closing.keep_qty else "closing all"
-        )
-        legs = replace(position, closing=closing).closing_legs
-        return f"{what} of {describe(legs or position.legs)}: {why}"
+        name = describe(replace(position, closing=closing).closing_legs or position.legs)
+        if closing.keep_qty:
+            return f"{CLOSING_PART.format(qty_text(closing.keep_qty))} of {name}: {why}"
+        if any(symbol in position.held for symbol in closing.keep):
+            return f"{CLOSING_SOME_LEGS.format(name)}: {why}"
+        return f"closing all of {name}: {why}"
 
     def close(self, position: Position) -> None:
         """Close a finished position, once the broker too shows it flat."""

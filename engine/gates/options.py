@@ -71,7 +71,8 @@ def within_intent(context: RiskContext) -> GateResult:
     options = options_of(proposal.legs)
     price = proposal.unit_price if options == proposal.legs else natural_of(context, options)
     if intent.structure.shape.for_credit and price >= 0:
-        return GateResult("deny", "it collects no credit")
+        too_dear = "it pays more than the old legs are worth, so the new ones collect no credit"
+        return GateResult("deny", too_dear if proposal.replaces else "it collects no credit")
     if intent.source == "operator":
         return GateResult("pass", f"it is the {intent.structure.words} that you asked for")
     fewest, most = strategy.dte_min, strategy.dte_max

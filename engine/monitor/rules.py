@@ -103,15 +103,23 @@ def stop_loss(snapshot: PositionSnapshot) -> ExitSignal | None:
     return signal and signal._replace(sells_shares=True)
 
 
+def _credit_stop_usd(position: Position) -> float:
+    """A roll for a debit, or closing one side, does not bring the stop nearer."""
+    credit = max(-position.options_price, position.first_credit)
+    return float(credit * position.multiplier) * (position.exit_plan.stop_credit_pct or 0) / 100
+
+
+def credit_stop_is_unreachable(position: Position) -> bool:
+    most_usd = position.unit_loss_usd
+    return most_usd is not None and _credit_stop_usd(position) > max(float(most_usd), 0)
+
+
 def stop_credit(snapshot: PositionSnapshot) -> ExitSignal | None:
-    if not (share_pct := snapshot.plan.stop_credit_pct):
+    if not snapshot.plan.stop_credit_pct:
         return None
-    # A roll for a debit, or closing one side, does not bring the stop nearer.
-    first_usd = float(snapshot.position.first_credit * snapshot.position.multiplier)
-    stop_usd = max(snapshot.credit_usd, first_usd) * share_pct / 100
+    stop_usd = _credit_stop_usd(snapshot.position)
     signal = _loss_stop(snapshot, "stop_credit", stop_credit, stop_usd)
-    most_usd = snapshot.position.unit_loss_usd
-    if signal and not signal.due and most_usd is not None and stop_usd > most_usd:
+    if signal and not signal.due and credit_stop_is_unreachable(snapshot.position):
         return signal._replace(text=f"no stop: {usd(-stop_usd * snapshot.units)} is past max loss")
     return signal
 

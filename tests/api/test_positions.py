@@ -4,7 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from console.wording import planned_exits
 from engine.api import registry as r
+from engine.api.features.happenings import happenings
 from engine.api.views import position_columns
 from engine.domain.company_event import CompanyEvent
 from tests.execution.test_own_trades import CONDOR, PUTS, entered, idle, rolled
@@ -48,6 +50,8 @@ async def test_a_condor_keeps_its_figures_through_a_roll_and_the_close_of_one_si
             elif step == "one side":
                 await rig.call(r.CLOSE, id=condor.id, side="put", confirmed=True)
                 await rig.clock.sleep(100)
+                last = (await happenings(rig.ledger.read, 0))[-1]
+                assert last.what == "changed" and " P: " in last.text
             view, cash, held = await only(rig), cash_of(rig), rig.position(condor.id)
             credit, spot = cash / 200, rig.engine.feed.spot("SPY")
             assert [x.right for x in view.shorts] == ["put", "call"][step == "one side" :]
@@ -120,6 +124,10 @@ async def test_each_stage_of_a_wheel_shows_what_it_can_lose_beside_what_the_limi
         assert (view.dte, view.credit, view.of_max, view.shorts) == (None, None, None, ())
         assert (view.full_loss, *view.break_evens) == cents(cost, cost / 200)
 
+        [offered] = await rig.until(lambda: rig.engine.approvals.parked)
+        await rig.ledger.flush()
+        [shown] = await rig.call(r.PARKED)
+        assert shown.id == offered and "held to expiry" in planned_exits(shown)
         await rig.approve()
         [call] = await rig.until(lambda: rig.position(put.id).contracts, within_s=900)
         detail = await rig.call(r.POSITION, id=put.id)
@@ -151,3 +159,35 @@ async def test_what_comes_next_is_a_resting_order_a_near_event_or_the_nearest_ex
             ("closing", True, "limit close 0.20db, 2 resting"),
             ("opening", True, "limit entry 2.50cr, 2 resting"),
         ]
+
+
+@virtual
+async def test_a_ticket_says_what_becomes_of_its_options_at_expiry(tmp_path):
+    async with idle(tmp_path) as rig:
+        for structure in "put_credit_spread", "cash_secured_put", "covered_call":
+            ticket = await rig.call(r.TRADE_PREVIEW, symbol="AAPL", structure=structure)
+            assert planned_exits(ticket).endswith("closed before expiry")
+
+
+@virtual
+async def test_a_roll_in_two_orders_says_so_and_one_at_an_absurd_debit_says_why_not(tmp_path):
+    async with idle(tmp_path) as rig:
+        id = (await entered(rig, **CONDOR)).id
+        dear = await rig.call(r.ROLL_PREVIEW, id=id, limit=4)
+        reasons = {gate.code: gate.reason for gate in dear.gates}
+        assert "more than the old legs are worth" in reasons["within_intent"]
+        await rig.call(r.ROLL, id=id, side="put", strikes=5)
+        [parked] = await rig.call(r.PARKED)
+        assert dict(parked.trade.notes)["Orders"].startswith("2,")
+        done = await rig.call(r.APPROVE, id=parked.id, terms=parked.terms)
+        assert "the first of 2 orders" in done.message
+
+
+@virtual
+async def test_a_stop_that_is_set_past_the_maximum_loss_is_said_not_to_fire(tmp_path):
+    async with idle(tmp_path) as rig:
+        id = (await entered(rig, **PUTS)).id
+        for share_pct, is_past in ("100", False), ("1000", True):
+            keys = {"stop_credit_pct": share_pct}
+            plan = await rig.call(r.EXITS_SET, id=id, keys=keys, confirmed=True)
+            assert ("will not fire" in plan.summary) is is_past

@@ -79,7 +79,7 @@ async def test_an_exit_names_only_the_legs_that_it_closes(books):
     condor = bought(legs("-P590", "+P585", "-C610", "+C615"))
     calls = tuple(leg.symbol for leg in condor.legs[2:])
     books.book.begin_exit(condor, Closing("operator", Purpose.OPERATOR, NOW, keep=calls), "by ann")
-    assert books.said() == [("position", 1, "closing all of SPY 12 Jun 590/585 P: by ann")]
+    assert books.said() == [("position", 1, "closing only SPY 12 Jun 590/585 P: by ann")]
 
 
 @with_books

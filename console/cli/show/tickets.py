@@ -23,7 +23,7 @@ def preview(view: views.TicketView) -> list[str]:
     return [
         f"{wording.order(view.trade, view.trade.qty)}, in the {view.lane} lane",
         *trades.priced_trade(view.trade),
-        f"Exits: {wording.planned_exits(view.exits, view.trade)}",
+        f"Exits: {wording.planned_exits(view)}",
         *section(f"Gates: {len(view.gates) - len(against)} pass", trades.gates(against)),
         "",
         f"A preview, so nothing is parked. {verdict}{f'. {view.objection}'.rstrip('. ')}.",

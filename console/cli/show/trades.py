@@ -41,7 +41,7 @@ def objections(gates: Sequence[views.GateView]) -> str:
 
 
 def order_to_approve(parked: views.ParkedView, qty: float) -> list[str]:
-    trade = parked.trade
+    trade, roll = parked.trade, parked.trade.roll
     worst, natural = priced(trade, trade.worst_price), priced(trade, trade.natural)
     reviews = (f"{each.role}: {wording.verdict(each)}" for each in parked.reviews)
     return [
@@ -53,7 +53,8 @@ def order_to_approve(parked: views.ParkedView, qty: float) -> list[str]:
             *(wording.levels(trade.signal).items() if trade.signal else ()),
             ("Break-even", wording.break_even(trade)),
             *wording.terms(trade),
-            ("Exits", wording.planned_exits(parked.exits, trade)),
+            ("If it fills in part", f"#{roll.position} is closed" if roll and roll.closes else ""),
+            ("Exits", wording.planned_exits(parked)),
             *wording.main_inputs(parked).items(),
             ("Gates", objections(parked.gates)),
             ("Reviews", ", ".join(reviews)),

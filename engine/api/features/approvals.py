@@ -50,6 +50,7 @@ class ParkedView(Struct, frozen=True):
     research_version: int | None = None  # of the macro view that it read
     unknown_events: str = ""  # why it may not go unattended, however small it is
     exits: tuple[str, ...] = ()  # when it would close, besides before expiry
+    held_to_expiry: bool = False  # as a wheel's options are
 
 
 def _view(engine: Engine, parked: ParkedTrade) -> ParkedView:
@@ -87,6 +88,7 @@ def _view(engine: Engine, parked: ParkedTrade) -> ParkedView:
         trades.research_version(parked.decision),
         unknown_events=doubt_of(parked),
         exits=tuple(plan.words),
+        held_to_expiry=plan.wheel,
     )
 
 
@@ -117,7 +119,8 @@ async def _approve(engine: Engine, args: Approve) -> Done:
         return Done(f"#{args.id} is approved, and goes once the stop at the broker is cancelled.")
     if order is None:
         return Done(f"#{args.id} is approved, and goes as soon as its quotes pass the gates.")
-    terms = order.terms
+    count = len(parked.proposal.steps)
+    terms = f"the first of {count} orders, " * (count > 1) + order.terms
     if order.state is State.UNSENT and position and position.entry_until:
         return Done(f"#{args.id} is approved and not yet sent; pounce keeps trying. {order.note}")
     if order.state in (State.REJECTED, State.UNSENT):

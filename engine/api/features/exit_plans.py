@@ -92,9 +92,13 @@ def exit_keys() -> list[str]:
 
 
 def exit_summary(position: Position) -> str:
+    from engine.monitor.rules import credit_stop_is_unreachable
+
     plan = position.exit_plan
     rules = ", or ".join(plan.words)
     said = [f"It closes {rules}." if rules else "It has no stop or target."]
+    if credit_stop_is_unreachable(position):
+        said.append("The stop on its credit will not fire, since it is past the maximum loss.")
     if position.contracts and plan.wheel:
         said.append("It is held to expiry, and may be assigned.")
     elif position.contracts:

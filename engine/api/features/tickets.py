@@ -85,6 +85,7 @@ class TicketView(Struct, frozen=True):
     objection: str  # why not, or why its size would be cut
     exits: tuple[str, ...]  # when it would close, besides before expiry
     age_s: float  # of its quotes
+    held_to_expiry: bool = False  # as a wheel's options are
 
 
 def legs_of(sell: tuple[str, ...], buy: tuple[str, ...]) -> Legs:
@@ -215,6 +216,7 @@ def _view(engine: Engine, decision: Decision, now: Portfolio | None = None) -> T
         verdict.objection or decision.build.abstained,
         tuple(plan.words),
         max(ages_s),
+        plan.wheel,
     )
 
 

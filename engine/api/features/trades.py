@@ -306,6 +306,8 @@ def _notes(proposal: Proposal) -> tuple[tuple[str, str], ...]:
     from engine.domain.payoff import payoff_of
 
     notes = {}
+    if (count := len(proposal.steps)) > 1:
+        notes["Orders"] = f"{count}, one after the other; the prices shown are their total"
     if carry := proposal.carry:
         notes["Carry"] = (
             f"{usd(carry.cost_usd)} a contract over {carry.sessions} sessions; "
@@ -380,7 +382,7 @@ def trade(
         natural=float(proposal.natural) if priced else None,
         worst_price=float(proposal.worst_price),
         max_profit=None if gain_usd is None else float(gain_usd * qty),
-        max_loss=float(proposal.max_loss_usd or ZERO),
+        max_loss=max(float(proposal.max_loss_usd or ZERO), 0),
         spot=proposal.spot,
         payoff=points,
         economics=_economics(proposal.economics, float(qty)) if proposal.economics else None,
