@@ -9,7 +9,7 @@ from engine.domain.contract import SHARES_PER_CONTRACT, Contract, Right, contrac
 from engine.domain.instrument import instrument_of
 from engine.domain.legs import ZERO, contracts_in
 from engine.domain.split import USUAL_RATIOS, adjusted_contract, stock_behind
-from engine.execution.valuation import Prices, Valued
+from engine.execution.valuation import Valued
 
 _FEES_USD = 5  # Fees can be charged before they are on record.
 
@@ -95,7 +95,7 @@ def _after_split(
     changes: _Changes,
     before: Mapping[str, Valued],
     after: Mapping[str, Valued],
-    filled: Prices,
+    fills: Sequence[Activity],
     stock: str,
     ratio: Decimal,
 ) -> _Changes:
@@ -104,13 +104,18 @@ def _after_split(
     What has been closed since shows a split only in its fills.
     """
     left, was = dict(changes), before.get(stock)
-    now = after[stock].price if stock in after else filled.get(stock)
     spots = (each.spot for symbol, each in before.items() if underlying_of(symbol) == stock)
     price = was.price if was else next(filter(None, spots), None)
+
+    def is_split(each: Decimal) -> bool:
+        return bool(each and price and abs(each * ratio - price) < abs(each - price))
+
+    trades = [(each.qty, is_split(fill_price(each))) for each in fills if each.symbol == stock]
     # More shares at the old price were bought or assigned.
-    repriced = now and price and abs(now * ratio - price) < abs(now - price)
+    repriced = is_split(after[stock].price) if stock in after else any(new for _, new in trades)
     if was and repriced:
-        left[stock] -= was.qty * (ratio - 1)
+        left[stock] -= (was.qty + sum(qty for qty, new in trades if not new)) * (ratio - 1)
+    filled = {each.symbol for each in fills}
     for contract in contracts_in(before.keys() - after.keys()):
         new, times = adjusted_contract(contract, ratio)
         if contract.underlying == stock and (repriced or new.symbol in (*after, *filled)):
@@ -169,9 +174,8 @@ def _changes(
             changes[symbol] += sign * each.qty
     for fill in fills:
         changes[fill.symbol] -= fill.qty
-    filled = {fill.symbol: fill_price(fill) for fill in fills}
     for stock in sorted({underlying_of(symbol) for symbol in before if changes[symbol]}):
-        splits = (_after_split(changes, before, after, filled, stock, r) for r in USUAL_RATIOS)
+        splits = (_after_split(changes, before, after, fills, stock, r) for r in USUAL_RATIOS)
         changes = min(changes, *splits, key=_unexplained)
     return changes
 

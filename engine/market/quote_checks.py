@@ -84,7 +84,8 @@ class QuoteChecks:
         """Whether the first price of a newly followed underlying may be the wrong one.
 
         It has not been judged as a jump, so it is in doubt if it puts several options below their
-        intrinsic value, or while a jump away from it is disputed.
+        intrinsic value, if it does not fit several whose quotes and marks agree, or while a jump
+        away from it is disputed.
         """
         if symbol not in self._contradicted:
             self._contradicted[symbol] = self._first_price_is_doubted(symbol)
@@ -95,6 +96,12 @@ class QuoteChecks:
         if not (quote and first) or quote.at - first.at >= LONGEST_DOUBT:
             return False
         if self.doubted(symbol) and abs(quote.mid / first.mid - 1) <= _SPOT_JUMP_SHARE:
+            return True
+        unfit = (each for each in self._options.get(symbol, ()) if each not in self.believed)
+        if (
+            sum(o in self._marks and not jump_to(self._latest[o], self._marks[o]) for o in unfit)
+            > 1
+        ):
             return True
         # A wrong price still moves with the market, so a move alone does not clear it.
         return all(self._count_below(symbol, float(each.mid)) > 1 for each in (first, quote))

@@ -208,3 +208,9 @@ def test_shorts_of_both_rights_that_add_up_to_the_new_shares_need_not_all_be_ass
     before = held(600, (SHORT, -4, 3), (option(600), -2, 5), (CALL, -2, 1))
     low_usd, high_usd = span_usd(before, shares(400, 596))
     assert low_usd <= -4 * 59_500 <= high_usd
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_shares_that_were_sold_on_either_side_of_a_split_leave_nothing_to_estimate(order):
+    fills = [fill("SPY", -2, 600), fill("SPY", -340, 300)][::order]
+    assert span_usd(shares(172, 600), {}, *fills) == (103_200, 103_200)

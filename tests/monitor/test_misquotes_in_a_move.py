@@ -315,3 +315,11 @@ def test_the_end_of_an_underlyings_wrong_price_does_not_bear_out_an_options():
     market.quote({"SPY": 600, SHORT: (1.3, 11)})
     market.mark({SHORT: 1.3})
     assert market.price("SPY") == 600 and market.price(SHORT) in (None, 1.3)
+
+
+@pytest.mark.parametrize(("spot", "price"), [(1140, None), (570, 570)])
+def test_a_first_price_is_doubted_if_a_spreads_quotes_and_marks_do_not_fit_it(spot, price):
+    market, spread = Market(), {SHORT: 16, LONG: 11.7}
+    market.mark(spread)
+    market.quote(spread | {"SPY": spot})
+    assert market.price("SPY") == price
