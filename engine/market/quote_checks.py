@@ -174,7 +174,7 @@ class QuoteChecks:
             ]
             if mark := marks.get(symbol):
                 agreeing.append(abs(mark - spot) < abs(mark - float(jump.earlier.mid)))
-            if any(agreeing):
+            if any(agreeing) and 2 * sum(agreeing) >= len(agreeing):
                 changed += self.believe(symbol)
             elif agreeing:
                 self._unconfirmed[symbol] = jump._replace(denied_at=quote.at)

@@ -323,3 +323,13 @@ def test_a_first_price_is_doubted_if_a_spreads_quotes_and_marks_do_not_fit_it(sp
     market.mark(spread)
     market.quote(spread | {"SPY": spot})
     assert market.price("SPY") == price
+
+
+def test_one_wrong_leg_of_a_condor_does_not_bear_out_a_wrong_underlying():
+    calls = {"SPY260612C00615000": 0.5, "SPY260612C00620000": 0.2}
+    market, quoted = Market(), {SHORT: 1.8, LONG: 60} | calls
+    market.quote({"SPY": 600} | quoted)
+    market.quote({"SPY": 3000} | quoted)
+    market.mark({})  # The broker does not list the new position yet.
+    market.mark(quoted | {LONG: 1.1})
+    assert market.price("SPY") in (None, 600)
