@@ -14,6 +14,9 @@ JUMP_USD, _JUMP_SHARE = 0.10, 0.10
 _FOLLOWED_SHARE = 0.5  # of an option's expected change, since volatility moves it too
 # How far skew can take a vertical from its value at one volatility, as a share of its width.
 _SKEW_SHARE = 0.2
+# The most that noise and interest put a deep option below its intrinsic value, as a share of the
+# larger of its strike and its underlying's price.
+_DISCOUNT_SHARE = 0.03
 _NOISE_SHARE = 0.04  # of the dearer leg's price
 
 _Priced = tuple[Contract, Quote]
@@ -38,7 +41,8 @@ def _intrinsic(contract: Contract, spot: float) -> float:
 
 
 def below_intrinsic(contract: Contract, price: float, spot: float) -> bool:
-    return price * (1 + _JUMP_SHARE) + JUMP_USD < _intrinsic(contract, spot)
+    slack = min(_JUMP_SHARE * price, _DISCOUNT_SHARE * max(float(contract.strike), spot))
+    return price + slack + JUMP_USD < _intrinsic(contract, spot)
 
 
 def ignores(contract: Contract, before: Quote, after: Quote, spots: tuple[float, float]) -> bool:

@@ -333,3 +333,13 @@ def test_one_wrong_leg_of_a_condor_does_not_bear_out_a_wrong_underlying():
     market.mark({})  # The broker does not list the new position yet.
     market.mark(quoted | {LONG: 1.1})
     assert market.price("SPY") in (None, 600)
+
+
+@pytest.mark.parametrize(("spot", "price"), [(30, None), (45, 45)])
+def test_options_far_in_the_money_contradict_a_price_that_is_off_by_a_small_share_of_theirs(
+    spot, price
+):
+    market, spread = Market(), {SHORT: 525, LONG: 520}
+    market.mark(spread)
+    market.quote(spread | {"SPY": spot})
+    assert market.price("SPY") == price
