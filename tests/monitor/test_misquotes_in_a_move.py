@@ -340,6 +340,7 @@ def test_options_far_in_the_money_contradict_a_price_that_is_off_by_a_small_shar
     spot, price
 ):
     market, spread = Market(), {SHORT: 525, LONG: 520}
+    market.feed._checks.keep_only(frozenset({"SPY", *spread}))
     market.mark(spread)
     market.quote(spread | {"SPY": spot})
     assert market.price("SPY") == price
