@@ -84,7 +84,9 @@ class CashCheck:
             moved_usd += gap_usd
         recent = before.unexplained_since and now - before.unexplained_since < _RECORDED_WITHIN
         compared = (before.marks, before.held) if recent else (before.marks,)
-        if earlier_gap_usd and not all(same_quantities(marks, each) for each in compared):
+        changing = not all(same_quantities(marks, each) for each in compared)
+        recorded = on_record and fills_explain(new, before.held, marks)
+        if earlier_gap_usd and changing and not recorded:
             # While holdings are changing, fills with no record can seem to explain any cash.
             gain_usd -= moved_usd
             is_still_there = abs(gain_usd - earlier_gap_usd) < abs(gain_usd)
@@ -95,7 +97,7 @@ class CashCheck:
         # The broker's equity may rest on marks that have been corrected here.
         rest_usd = reported.equity_usd - held_usd
         implied_usd = min(rest_usd, rest_usd + correction_usd, key=lambda u: abs(u - cash_usd))
-        if not moved_usd and abs(implied_usd - cash_usd) > tolerance_usd:
+        if activities is not None and not moved_usd and abs(implied_usd - cash_usd) > tolerance_usd:
             # A fill with no record yet can bear out both the stated cash and what equity implies.
             # Neither is kept, so that the records decide once they come.
             borne_usd, _ = explained_cash(implied_usd - before.cash_usd, new, before.held, marks)

@@ -237,3 +237,14 @@ def test_a_dividend_is_kept_with_the_latest_holdings_though_equity_is_wrong():
     marks = marked(100, 505)
     outcome = checked(50_300, marks, [dividend(300)], equity=200_000)
     assert outcome == kept(50_300, marks, ("dividend",))
+
+
+def test_records_that_explain_all_the_cash_end_a_doubt_from_when_they_could_not_be_read():
+    records = [deposit(5000), fill("QQQ", -40, 36_000)]
+    outcome = checked(91_000, FEWER, records, DOUBTING, gap=21_000)
+    assert outcome == kept(91_000, FEWER, ("deposit", "fill"), moved=5000, before=DOUBTING)
+
+
+def test_a_fall_in_equity_is_not_confirmed_by_a_guess_while_the_records_cannot_be_read():
+    then = HELD | marked(-10, 1, option(595)) | marked(10, "0.5", option(585))
+    assert checked(49_000, HELD, None, replace(LAST, held=then), equity=96_000) is None
