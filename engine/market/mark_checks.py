@@ -12,6 +12,7 @@ from decimal import Decimal
 from engine.domain.contract import Right, underlying_of
 from engine.domain.legs import contracts_in
 from engine.domain.market import Quote
+from engine.domain.ticker import is_ticker
 from engine.market.option_moves import is_jump, left_behind
 from engine.market.quote_checks import LONGEST_DOUBT, QuoteChecks
 
@@ -152,9 +153,11 @@ class MarkChecks:
         for contract in contracts_in(self._marks):
             symbol = contract.symbol
             quote, underlying = self._latest(symbol), self._quotes.believed.get(contract.underlying)
-            if not (quote and underlying):
+            if not quote or (underlying is None and is_ticker(contract.underlying)):
                 continue
-            mid, mark, spot = float(quote.mid), self._marks[symbol], float(underlying.mid)
+            # The root that an uneven split gives is never quoted, so it counts as standing still.
+            spot = float(underlying.mid if underlying else contract.strike)
+            mid, mark = float(quote.mid), self._marks[symbol]
             self._compared.add(symbol)
             denial = self._denials.get(contract.underlying)
             if denial and not denial.frozen:  # A wrong price is no move that this mark has missed.

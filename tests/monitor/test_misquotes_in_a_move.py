@@ -344,3 +344,12 @@ def test_options_far_in_the_money_contradict_a_price_that_is_off_by_a_small_shar
     market.mark(spread)
     market.quote(spread | {"SPY": spot})
     assert market.price("SPY") == price
+
+
+def test_an_adjusted_contract_is_held_against_its_mark_though_its_root_has_no_quote():
+    market, put = Market(), "NVDA1261113P00070000"
+    market.quote({put: (1.1, 1.3)})
+    market.mark({put: 1.2})
+    market.quote({put: (0, 1.3)})
+    market.mark({put: 1.2})
+    assert market.feed.for_stops([put], "NVDA1") == {}
