@@ -308,7 +308,7 @@ class Reconciler:
                     rest += f" It keeps its shares{', to sell calls on.' if enough else few}"
                 if any(adjustment.cause == "assigned" for adjustment in adjustments):
                     stock = stock_behind(position.underlying)
-                    shares = signed_text(position.held.get(stock, 0))
+                    shares = signed_text(position.held[stock]) if stock in position.held else "no"
                     text = f"{ASSIGNED.format(id)}, and has {shares} {stock} shares."
                 self._journal.alarm(f"changed-{id}", text + rest, id, again_s=0)
             self._book.put(position.with_entry_ended("it changed at the broker"))

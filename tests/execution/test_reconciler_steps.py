@@ -160,7 +160,7 @@ async def test_each_close_by_hand_is_told_in_full_and_ends_the_entry(rig):
     [
         (sell(SHORT), WHEEL, "+100 SPY shares. It keeps its shares, to sell calls on."),
         (sell(SHORT), ExitPlan(secured=True), "+100 SPY shares. pounce will close what is left."),
-        (COVERED, WHEEL, "+0 SPY shares."),
+        (COVERED, WHEEL, "no SPY shares."),
     ],
 )
 @stepped()
