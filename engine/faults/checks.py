@@ -107,7 +107,10 @@ def _opens(leg: Mapping[str, str]) -> bool:
 
 def _near_expiry(world: World, id: ClientId) -> bool:
     position = world.positions[id.prefix]
-    expiries = (each.expiry for each in (*position.contracts, *contracts_in(position.held)))
+    # The new leg of an unfinished roll may since have been assigned.
+    assigned = (a.symbol for a in position.adjustments if a.cause == "assigned")
+    symbols = *position.held, *(() if position.keeps_shares else assigned)
+    expiries = (each.expiry for each in (*position.contracts, *contracts_in(symbols)))
     day = min(expiries, default=market_day(world.clock.now()))
     [session] = nyse_calendar(day, day).sessions
     plans = position.exit_plan, world.opened[id.prefix].exit_plan

@@ -75,7 +75,8 @@ def fall_past_stop(world: World, position: Position) -> None:
     symbol = position.underlying
     ratio = world.truth.split_since(symbol, position.opened_at) / float(position.held_ratio)
     kept = (position.share_price or 0) * position.unadjusted_ratio
-    paid = kept if position.keeps_shares else position.entry_price
+    # `stop_pct` is measured from the shares' price, and `stop_loss_pct` from their net cost.
+    paid = min(kept, position.entry_price) if position.keeps_shares else position.entry_price
     stop = float(paid) / ratio * (1 - (stop_pct(position) or 0) / 100)
     if 0 < (fall := _PAST_THE_STOP * stop / float(world.sim.account.mark(symbol))) < 1:
         world.sim.shock(world.clock.now(), 100 * (fall - 1), underlying=symbol)
