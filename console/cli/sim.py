@@ -16,9 +16,6 @@ if TYPE_CHECKING:
     from engine.faults.campaign import RunResult
 
 
-_MOST_SHOWN = 20
-
-
 def add_to(commands: Commands) -> None:
     group = add_group(commands, "sim", "Use the simulated broker.")
     summary = "Serve the simulator as Alpaca's trading API, data API and streams on 127.0.0.1."
@@ -71,7 +68,8 @@ def _faults(given: argparse.Namespace, terminal: Terminal) -> None:
         terminal.document(report)
     else:
         totals = ("Runs", report.runs), ("Orders", report.orders), ("Faults", report.faults)
-        found = ((each.seed, each.text) for each in report.violations[:_MOST_SHOWN])
+        firsts = {each.seed: each.text for each in reversed(report.violations)}
+        found = sorted(firsts.items())
         together = "With every lane", report.runs_with_every_lane
         orders = report.orders_by_lane
         lanes = ((lane, runs, orders.get(lane, 0)) for lane, runs in report.runs_by_lane.items())
@@ -87,7 +85,7 @@ def _faults(given: argparse.Namespace, terminal: Terminal) -> None:
             ),
             *section("Trading by hand", table(("Action", ">Tried", ">Took effect"), actions)),
             *section("Faults", table(("Kind", ">Count"), report.faults_by_kind.items())),
-            *section("Violations", table((">Seed", "What"), found)),
+            *section("Each failed run's first violation", table((">Seed", "What"), found)),
         )
     if report.violations:
         again = f"sim faults --runs 1 --first-seed {report.violations[0].seed} --trace"

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from console.cli import main
 from engine.brokers.alpaca import Alpaca
 from engine.domain.client_id import ClientId
 from engine.domain.order import Order
@@ -14,7 +15,7 @@ from engine.execution.balances import Balances
 from engine.execution.gateway import OrderGateway
 from engine.execution.latches import Latches
 from engine.execution.recovery import Recovery
-from engine.faults import operator, scenario
+from engine.faults import campaign, operator, scenario
 from engine.faults.campaign import run_scenario, run_seed, sum_up
 from engine.faults.spot_scenario import SpotScenario
 from engine.faults.strategy_scenario import EveryLaneScenario
@@ -289,3 +290,12 @@ def test_the_command_reports_as_json():
     report = json.loads(done.stdout)
     assert (report["runs"], report["runs_with_every_lane"], report["violations"]) == (1, 1, [])
     assert report["faults"] == sum(report["faults_by_kind"].values())
+
+
+def test_the_command_names_every_seed_that_failed_and_names_it_once(monkeypatch, capsys):
+    run = run_seed(1)
+    runs = [replace(run, seed=seed, violations=["first", "again"] * 15) for seed in range(700, 730)]
+    monkeypatch.setattr(campaign, "outcomes", lambda *_: runs)
+    assert main(["sim", "faults"]) == 1
+    listed = re.findall(r"^ *(7\d\d)  (\w+)$", capsys.readouterr().out, re.MULTILINE)
+    assert listed == [(str(each.seed), "first") for each in runs]
