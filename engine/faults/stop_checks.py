@@ -76,7 +76,8 @@ def fall_past_stop(world: World, position: Position) -> None:
     ratio = world.truth.split_since(symbol, position.opened_at) / float(position.held_ratio)
     kept = (position.share_price or 0) * position.unadjusted_ratio
     # `stop_pct` is measured from the shares' price, and `stop_loss_pct` from their net cost.
-    paid = min(kept, position.entry_price) if position.keeps_shares else position.entry_price
+    net = position.entry_price if position.entry_price > 0 else kept  # a put's is its credit
+    paid = min(kept, net) if position.keeps_shares else position.entry_price
     stop = float(paid) / ratio * (1 - (stop_pct(position) or 0) / 100)
     if 0 < (fall := _PAST_THE_STOP * stop / float(world.sim.account.mark(symbol))) < 1:
         world.sim.shock(world.clock.now(), 100 * (fall - 1), underlying=symbol)
