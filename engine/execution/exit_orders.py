@@ -68,9 +68,9 @@ def are_options(legs: Legs) -> bool:
 
 
 def _with_far_wings(legs: Legs, opened: Legs) -> Legs:
-    """The legs, and any long option left out beside one that is sold, as in a butterfly."""
-    whole = closing(opened)
-    if not (set(legs) < set(whole) and are_options(whole)):
+    """A spread's legs, and any long option left out beside one that is sold, as in a butterfly."""
+    whole, buys = closing(opened), any(leg.side is Side.BUY for leg in legs)
+    if not (buys and set(legs) < set(whole) and are_options(whole)):
         return legs
     rights = {leg: contract.right for leg in whole if (contract := contract_of(leg.symbol))}
     sold = {rights[leg] for leg in legs if leg.side is Side.SELL}

@@ -5,8 +5,8 @@ import pytest
 from engine.domain.client_id import Purpose
 from engine.domain.legs import CENT, Leg, Side, closing
 from engine.domain.position import Closing
-from engine.execution.exit_orders import width_of
-from tests.execution.stage import close, exits, idle, option
+from engine.execution.exit_orders import exit_limit, width_of
+from tests.execution.stage import LONG, SPREAD, close, exits, idle, option
 from tests.execution.test_ratios import buy
 
 
@@ -19,6 +19,11 @@ def test_the_rest_of_a_butterfly_has_the_bound_of_the_whole(strikes, right, boun
     opened = Leg(near, Side.BUY), Leg(body, Side.SELL, 2), Leg(far, Side.BUY)
     assert width_of(closing(opened[:2]), opened) == bound
     assert width_of((Leg(body, Side.BUY),), opened) is None
+    assert width_of((Leg(near, Side.SELL),), opened) is None
+
+
+def test_a_spreads_long_leg_that_is_left_alone_and_unquoted_is_sold_at_market_not_at_a_debit():
+    assert exit_limit((Leg(LONG, Side.SELL),), {}, 0, 3, opened=SPREAD) is None
 
 
 @idle()
