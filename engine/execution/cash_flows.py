@@ -12,6 +12,7 @@ from engine.domain.split import USUAL_RATIOS, adjusted_contract, stock_behind
 from engine.execution.valuation import Valued
 
 _FEES_USD = 5  # Fees can be charged before they are on record.
+_LARGEST_MOVE = 3  # A ratio that leaves the price this many times off is not that of its split.
 
 _Changes = dict[str, Decimal]  # in quantity, by symbol
 
@@ -108,7 +109,9 @@ def _after_split(
     price = was.price if was else next(filter(None, spots), None)
 
     def is_split(each: Decimal) -> bool:
-        return bool(each and price and abs(each * ratio - price) < abs(each - price))
+        if not (price and price / _LARGEST_MOVE < each * ratio < price * _LARGEST_MOVE):
+            return False
+        return abs(each * ratio - price) < abs(each - price)
 
     trades = [(each.qty, is_split(fill_price(each))) for each in fills if each.symbol == stock]
     # More shares at the old price were bought or assigned.

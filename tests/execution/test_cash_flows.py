@@ -214,3 +214,8 @@ def test_shorts_of_both_rights_that_add_up_to_the_new_shares_need_not_all_be_ass
 def test_shares_that_were_sold_on_either_side_of_a_split_leave_nothing_to_estimate(order):
     fills = [fill("SPY", -2, 600), fill("SPY", -340, 300)][::order]
     assert span_usd(shares(172, 600), {}, *fills) == (103_200, 103_200)
+
+
+def test_a_split_is_not_given_a_ratio_that_its_price_rules_out_so_as_to_explain_expired_puts():
+    before = held(600, ("SPY", 100, 600), (SHORT, -3, 1))
+    assert span_usd(before, shares(20, 3000)) == (-300, 0)
