@@ -11,6 +11,8 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from engine.common.clock import Clock
+from engine.domain.contract import Right
+from engine.domain.legs import Side
 from engine.domain.order import Order, State
 from engine.domain.position import Position
 from engine.execution.authorization import Authorization
@@ -81,6 +83,12 @@ def _closes(order: Order) -> bool:
     return not order.request.opening or bool(order.request.closes)
 
 
+def _sells_covered_call(order: Order) -> bool:
+    [leg, *others] = order.request.legs
+    contract = leg.instrument.contract
+    return not others and leg.side is Side.SELL and bool(contract and contract.right is Right.CALL)
+
+
 class OrderWorker:
     """Cancels the orders that are no longer wanted, waits until they are final, then sends the
     next one."""
@@ -149,8 +157,10 @@ class OrderWorker:
         return self._book.open.get(self._id) is not position
 
     def _blocks(self, order: Order) -> bool:
-        """An entry whose cancel the broker is slow to confirm does not hold up an exit."""
-        return _closes(order) or self._gateway.cancelling_s(order) < _STUCK_CANCEL_S
+        """An entry whose cancel the broker is slow to confirm does not hold up an exit, unless it
+        may yet sell a call on the shares that the exit would sell."""
+        ties_up = _closes(order) or _sells_covered_call(order)
+        return ties_up or self._gateway.cancelling_s(order) < _STUCK_CANCEL_S
 
     async def _next_order(self, position: Position) -> NewOrder | Wait:
         self._resent_at = None

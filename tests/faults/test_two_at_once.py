@@ -214,3 +214,22 @@ def test_a_lone_options_first_quote_below_its_intrinsic_value_needs_its_mark(mar
     checks.take("SPY", quote(600))
     checks.take(CALL, quote("0.01"))
     assert (CALL in checks.believed) == believed
+
+
+@virtual
+async def test_shares_are_not_sold_while_an_order_to_sell_their_call_may_still_fill(tmp_path):
+    async with lane(tmp_path, COVERED) as rig:
+        position = await rig.opened()
+        [call] = position.option_legs
+        rig.by_hand(("F", "buy_to_open"), qty=100)  # so that the broker would take both orders
+        await rig.call(r.CLOSE, id=position.id, side="call", confirmed=True)
+        await rig.until(lambda: rig.position(position.id).held == {"F": 200})
+        rig.sim.conduct.cancel_s = 120
+        client_id = rig.engine.gateway.next_id(rig.position(position.id), Purpose.ROLL)
+        rig.by_hand((call.symbol, "sell_to_open"), limit="4.90", client_id=client_id)
+        await rig.clock.sleep(1)
+        await rig.call(r.CLOSE, id=position.id, confirmed=True)
+        await rig.clock.sleep(60)
+        assert rig.position(position.id).shares == 200
+        await rig.clock.sleep(120)
+        assert rig.position(position.id).closed_at
