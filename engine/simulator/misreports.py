@@ -27,8 +27,8 @@ def _scaled(row: Row, names: tuple[str, ...], factor: float) -> Row:
 
 
 class Misreports:
-    def __init__(self, positions: Callable[[], Any]) -> None:
-        self._positions = positions
+    def __init__(self, rows_of: Callable[[str], list[Row]]) -> None:
+        self._rows_of = rows_of
         self._edits: list[tuple[str, datetime, Callable[[Any], Any]]] = []
 
     def applied(self, path: str, body: Any, now: datetime) -> Any:
@@ -79,7 +79,7 @@ class Misreports:
             return row | moved | {"current_price": plain(wrong)}
 
         def edit_account(account: Row) -> Row:
-            rows = (row for row in self._positions() if row["symbol"] == unslashed(symbol))
+            rows = self._rows_of(symbol)
             equity_usd = Decimal(account["equity"]) + sum(map(error_usd, rows), ZERO)
             return account | {"equity": plain(equity_usd)}
 

@@ -104,7 +104,7 @@ class Simulator:
         trading = TradingApi(
             self.account, self.market, self._publisher, self._exchange, self._clearing
         )
-        self.misreports = Misreports(trading.positions)
+        self.misreports = Misreports(trading.rows_of)
         self._apis: dict[str, TradingApi | DataApi] = {
             "trading": trading,
             "data": DataApi(self.market, self._publisher, news),

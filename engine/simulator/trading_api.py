@@ -174,6 +174,11 @@ class TradingApi:
     def positions(self) -> list[object]:
         return [_position_json(self._account, symbol) for symbol in sorted(self._book.holdings)]
 
+    def rows_of(self, symbol: str) -> list[dict[str, object]]:
+        """Its row in the positions, if it is held."""
+        held = (each for each in self._book.holdings if unslashed(each) == unslashed(symbol))
+        return [_position_json(self._account, each) for each in held]
+
     def _close_by_hand(self, symbol: str, query: Query) -> object:
         held = self._book.holdings[symbol]
         share = number(query.params.get("percentage", 100), "percentage") / 100

@@ -30,7 +30,7 @@ USUAL = (
 )
 LONG = "soak", "noisy_fills", "templates"
 _WITH_PEERS = ("pricing",)  # optionlab needs an older pandas than pounce is tested with
-_PATIENCE_S = 900
+_PATIENCE_S = 1200
 _OUTSIDE = "POUNCE_", "ALPACA_", "APCA_", "OPENAI_", "XAI_", "NO_COLOR", "COLUMNS", "LINES"
 
 Results = dict[str, list[rows.Row]]

@@ -107,7 +107,7 @@ async def one_exit_ms(sim, clock, short, long, arrivals):
         entry = float(sim.book.cost_usd[short] / sim.book.holdings[short])
         fall_pct = 100 * (0.926 * entry / mean(sim.market.quote(short)) - 1)  # The stop is at 8%.
         sim.shock(clock.now(), fall_pct, underlying=short)
-        await asyncio.sleep(1.5)  # for the broker's marks to bear it out
+        await asyncio.sleep(4)  # The marks must bear out such a leap, and are read within 3.5 s.
     departures, poll = [], sim.poll
 
     def stamped(feed, now):
