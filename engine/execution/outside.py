@@ -53,8 +53,12 @@ def filled_of(order: BrokerOrder) -> Filled:
 
 def dust_to_move(position: Position, outside: Outside) -> Qty:
     """The dust that the position takes over, or if negative, the dust that it sets aside."""
-    if position.asset is None or position.unsettled or position.unread_fee_qty or not position.qty:
+    if position.asset is None or position.unsettled or position.unread_fee_qty:
         return 0
+    if not position.qty:
+        # One rebuilt from its orders may have sold dust that the ledger never saw it take over.
+        oversold = -position.held.get(position.underlying, 0)
+        return oversold if oversold > 0 and not position.asset.fit(oversold) else 0
     if not position.sellable(position.qty) and position.entry_until is None:
         return -position.qty
     return 0 if position.closing else exact(outside.dust.get(position.underlying, ZERO))

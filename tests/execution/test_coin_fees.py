@@ -19,6 +19,7 @@ from engine.execution.explain import Evidence, OutsideFill, differences, read_fe
 from engine.simulator.assets import FINEST, asset_of
 from tests.execution.spot_stage import BTC, bought, buying, by_hand, sold, undisturbed
 from tests.execution.stage import ALWAYS, close, meddle, never_arrives, told
+from tests.execution.test_lost_ledger import backup
 
 LTC = "LTC/USD"
 NOW = datetime(2026, 6, 13, tzinfo=UTC)
@@ -145,6 +146,25 @@ async def test_dust_is_set_aside_blocks_nothing_and_goes_to_the_next_position(ri
     assert rig.position(second.id).qty == rig.book.holdings[LTC]
     assert not rig.engine.reconciler.outside.holdings.get(LTC)
     assert undisturbed(rig)
+
+
+@buying(LTC)
+async def test_a_position_that_an_older_ledger_lacks_closes_though_it_sold_dust(rig):
+    await bought(rig, 10.01)
+    restore = await backup(rig)
+    await close(rig)
+    await rig.closed(1)
+    rig.asked.clear()
+    await rig.restart()
+    second = await bought(rig, 10.01)
+    await rig.until(lambda: rig.position(second.id).adjustments)
+    await close(rig, second.id)
+    await rig.closed(second.id)
+    assert sold(rig)[-1] > second.entered_qty - second.kept.qty
+    await restore()
+    await rig.start()
+    await rig.until(lambda: not rig.engine.book.open, 120)
+    assert rig.engine.reconciler.outside.holdings.get(LTC, 0) == rig.book.holdings.get(LTC, 0)
 
 
 @buying(BTC)
