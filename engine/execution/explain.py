@@ -130,13 +130,15 @@ def _lacks_its_call(position: Position, result: Explanation) -> bool:
     return position.shares > 0 and any(symbol in result.drift for symbol in calls)
 
 
+def _expired_worthless(contract: Contract, evidence: Evidence) -> bool:
+    close = evidence.expired.get(contract.expiry)
+    return bool(close and contract.intrinsic(close) < CENT)
+
+
 def _without_unlikely_records(evidence: Evidence) -> Evidence:
     """The record of an option that expired worthless may be of an earlier position in it."""
-    worthless = {
-        each.symbol
-        for each in contracts_in(evidence.reported)
-        if (close := evidence.expired.get(each.expiry)) and each.intrinsic(close) < CENT
-    }
+    on_record = contracts_in(evidence.reported)
+    worthless = {each.symbol for each in on_record if _expired_worthless(each, evidence)}
     reported = {s: count for s, count in evidence.reported.items() if s not in worthless}
     return replace(evidence, reported=reported)
 
@@ -244,6 +246,9 @@ def _settle_options(held: _Held, evidence: Evidence, result: Explanation, split:
     shares = evidence.at_broker.get(evidence.underlying, ZERO)
     if gone and shares == (shares - unexplained) * split:
         unexplained = ZERO  # They were delivered before it. The next reading books the split.
+    unlikely = (each for each in gone if _expired_worthless(each.contract, evidence))
+    if unexplained and unexplained == -sum(each.exercised * each.shares_each for each in unlikely):
+        return False  # The shares show no sign of these, so no second assignment is presumed.
     # Shares may as well have come from an option that is not ours and has gone too.
     ours_alone = not any(contract_of(s) and result.outside.get(s) for s in result.drift)
     # A short can be assigned out of the money or, less likely, be spared in it.

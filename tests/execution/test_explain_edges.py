@@ -70,6 +70,14 @@ def test_a_record_of_an_assignment_with_no_shares_is_passed_over_only_for_a_wort
     assert explained({}, close="594.99", reported={SHORT: 4}) == ([], {}, drift)
 
 
+@pytest.mark.parametrize("recorded", [SHORT, SHORT_CALL])
+def test_no_assignment_on_one_side_is_presumed_to_offset_an_old_record_on_the_other(recorded):
+    changes, outside, drift = explained(
+        {}, holding(SPREAD + CALLS), close=600, reported={recorded: 1}
+    )
+    assert [cause for _, cause, *_ in changes] == ["expired"] * 4 and not outside and not drift
+
+
 def test_a_leg_that_was_sold_by_hand_and_bought_back_is_still_ours():
     assert explained(WHOLE, fills=[(LONG, -4, "2"), (LONG, 4, "2")]) == ([], {}, {})
 
