@@ -232,6 +232,22 @@ def _presume(gone: Gone, evidence: Evidence, new_shares: Decimal) -> bool:
     return gone.qty < 0 or bool(new_shares and evidence.spot and contract.intrinsic(evidence.spot))
 
 
+def _fit_to_shares(gone: list[Gone], evidence: Evidence, unexplained: Decimal) -> Decimal:
+    """A short can be assigned out of the money or, less likely, be spared in it.
+
+    Returns the shares that are still unexplained.
+    """
+    shorts = [each for each in gone if each.qty < 0 and each.contract.expiry in evidence.expired]
+    for sparing in False, True:
+        for each in shorts:
+            wanted = each.exercised + int(unexplained / each.shares_each)
+            least = evidence.reported.get(each.contract.symbol, 0) if sparing else each.exercised
+            exercised = min(max(wanted, least), abs(each.qty))
+            unexplained -= (exercised - each.exercised) * each.shares_each
+            each.exercised = exercised
+    return unexplained
+
+
 def _settle_options(held: _Held, evidence: Evidence, result: Explanation, split: Qty) -> bool:
     """Missing options were exercised or expired, if the change in shares bears that out.
 
@@ -251,17 +267,8 @@ def _settle_options(held: _Held, evidence: Evidence, result: Explanation, split:
         return False  # The shares show no sign of these, so no second assignment is presumed.
     # Shares may as well have come from an option that is not ours and has gone too.
     ours_alone = not any(contract_of(s) and result.outside.get(s) for s in result.drift)
-    # A short can be assigned out of the money or, less likely, be spared in it.
-    for sparing in (False, True) if ours_alone else ():
-        for each in gone:
-            if each.qty < 0 and each.contract.expiry in evidence.expired:
-                wanted = each.exercised + int(unexplained / each.shares_each)
-                least = (
-                    evidence.reported.get(each.contract.symbol, 0) if sparing else each.exercised
-                )
-                exercised = min(max(wanted, least), abs(each.qty))
-                unexplained -= (exercised - each.exercised) * each.shares_each
-                each.exercised = exercised
+    if ours_alone:
+        unexplained = _fit_to_shares(gone, evidence, unexplained)
     if unexplained and any(each.exercised for each in gone):
         return False
     for each in gone:
