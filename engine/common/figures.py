@@ -1,6 +1,6 @@
 """How amounts, prices and times read, on the screen, the command line and the report alike."""
 
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -85,7 +85,10 @@ def duration(seconds: float | None) -> str:
 
 def new_york(at: datetime | None, form: str = "%a %H:%M:%S") -> str:
     """Tue 10:42:07, in market time whatever the host's zone. `form` is strftime's."""
-    return UNKNOWN if at is None else at.astimezone(NEW_YORK).strftime(form)
+    # Only a damaged file has a time at either end of the calendar, where a change of zone fails.
+    if at is None or at.year in (MINYEAR, MAXYEAR):
+        return UNKNOWN
+    return at.astimezone(NEW_YORK).strftime(form)
 
 
 def _sign(value: float, places: int) -> str:

@@ -3,6 +3,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from console.actions import load_keymap
 from console.cli import main
 from engine.analysis.backtest.store import Store
 from engine.common.errors import BadInput, PounceError
+from engine.common.figures import UNKNOWN, new_york
 from engine.common.home import AccountFolder
 from engine.settings.lanes import Switches
 from tests.analysis.backtest.records import made_run
@@ -60,6 +62,11 @@ def test_a_stored_backtest_with_an_impossible_figure_is_refused_by_name(tmp_path
     stored = Store(tmp_path).add(replace(made_run("quotes"), **damage))
     with pytest.raises(BadInput, match=r"run\.json cannot be read"):
         Store(tmp_path).run(stored.id)
+
+
+@pytest.mark.parametrize("at", ["0001-01-01T00:00Z", "9999-12-31T23:59-12:00"])
+def test_a_time_at_either_end_of_the_calendar_is_shown_as_unknown(at):
+    assert new_york(datetime.fromisoformat(at)) == UNKNOWN
 
 
 def test_files_that_are_nested_too_deep_are_refused_by_name(tmp_path):
